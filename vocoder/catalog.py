@@ -1,0 +1,86 @@
+"""The models known by name: the bundled `starter` and the published ones in `models/catalog.toml`."""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from vocoder.formats.config import read_config
+from vocoder.paths import MODELS
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    family: str
+    licence: str
+    megabytes: int  # of the checkpoint
+    checkpoint_file: str
+    config_file: str
+    config: dict[str, Any]  # the architecture and mel keys, in the shape of the model's own config
+    repo: str | None = None  # on the Hugging Face Hub
+    download_page: str | None = None  # where the authors link to the files
+    folder: Path | None = None  # of a bundled model
+
+    def local_file(self, name: str) -> Path | None:
+        """Where one of the model's files is on this machine, if it is. Never uses the network."""
+        if self.folder:
+            return self.folder / name
+        return cached_file(self.repo, name) if self.repo else None
+
+    @property
+    def cached(self) -> bool:
+        """Whether the model loads without a download."""
+        return all(self.local_file(name) for name in (self.checkpoint_file, self.config_file))
+
+
+@cache
+def catalog() -> Mapping[str, Entry]:
+    """Every entry by name, `starter` first."""
+    return {"starter": _starter(), **published()}
+
+
+@cache
+def published() -> Mapping[str, Entry]:
+    """The entries that are not bundled."""
+    tables = tomllib.loads((MODELS / "catalog.toml").read_text(encoding="utf-8"))
+    for name, table in tables.items():
+        base = tables[table.pop("like")] if "like" in table else {}
+        tables[name] = _merged(base, table)
+    return {name: Entry(name, **table) for name, table in tables.items()}
+
+
+def find(name: str) -> Entry | None:
+    """The entry with this name or Hugging Face id."""
+    if name == "starter":
+        return _starter()
+    return next((entry for entry in published().values() if name in (entry.name, entry.repo)), None)
+
+
+def cached_file(repo: str, name: str) -> Path | None:
+    """A file of a Hugging Face repository, if it has been downloaded before."""
+    import huggingface_hub
+
+    found = huggingface_hub.try_to_load_from_cache(repo, name)
+    return Path(found) if isinstance(found, str) else None
+
+
+def _starter() -> Entry:
+    folder = MODELS / "starter"
+    checkpoint, config = folder / "model.safetensors", folder / "config.json"
+    settings = read_config(config)
+    megabytes = round(checkpoint.stat().st_size / 1e6)
+    return Entry(
+        "starter", "BigVGAN", "see its card", megabytes, checkpoint.name, config.name, settings, folder=folder
+    )
+
+
+def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, dict):
+            value = _merged(base.get(key, {}), value)
+        merged[key] = None if value == "null" else value
+    return merged

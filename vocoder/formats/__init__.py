@@ -1,0 +1,1 @@
+"""Reading and writing checkpoints, configs, mels and audio."""

@@ -1,0 +1,44 @@
+"""Finds the generator's weights in a checkpoint."""
+
+import hashlib
+import re
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from vocoder.arrays import Floats
+from vocoder.formats.reading import BadFile, StoredTensor, reading
+from vocoder.formats.tensor_file import open_tensors
+
+# Top keys and name prefixes under which trainers, DataParallel and torch.compile put the generator.
+_WRAPPERS = ("generator.", "state_dict.", "model_state_dict.", "model_g.", "model.", "module.", "_orig_mod.")
+_TRAINING_ONLY = re.compile(r"(\w*disc\w*|\w*loss\w*|optim\w*|mpd|mrd|msd|model_d)\.")
+
+
+def read_checkpoint(path: Path) -> dict[str, Floats]:
+    """The generator's tensors, contiguous and in float32, under the names that its own modules give them."""
+    with open_tensors(path, "a PyTorch or safetensors checkpoint") as tensors:
+        generator = _generator(tensors)
+        if not generator:
+            raise BadFile(
+                "it holds no generator weights. Use the generator's file, not the discriminator's or "
+                "optimiser's; save a whole pickled model again as its state_dict."
+            )
+        return {name: np.asarray(tensor.read(), np.float32, order="C") for name, tensor in generator.items()}
+
+
+def file_digest(path: Path) -> str:
+    """The xxHash (128 bits, in hex) of the file's content."""
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+def _generator(tensors: dict[str, StoredTensor]) -> dict[str, StoredTensor]:
+    for prefix in _WRAPPERS:
+        inside = {
+            name.removeprefix(prefix): item for name, item in tensors.items() if name.startswith(prefix)
+        }
+        if inside:
+            return _generator(inside)
+    return {name: item for name, item in tensors.items() if name and not _TRAINING_ONLY.match(name)}

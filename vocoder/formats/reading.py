@@ -1,0 +1,80 @@
+"""What all readers share: one kind of error for any bad file, and a bound on what a file may expand to."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from vocoder.arrays import Array
+from vocoder.errors import VocoderError
+
+MAX_BYTES = 8 << 30
+MAX_EXPANSION = 16
+FREE_BYTES = 256 << 20  # a small file may pass MAX_EXPANSION: silence compresses without limit
+
+_LFS_POINTER = b"version https://git-lfs"
+
+
+class BadFile(Exception):
+    """The cause and the fix, from code that does not know the file's name. `reading` adds that."""
+
+
+class CutOff(BadFile):
+    def __init__(self) -> None:
+        super().__init__("the file is cut off, as by an unfinished download. Download or copy it again.")
+
+
+@dataclass(frozen=True)
+class StoredTensor:
+    """A tensor that is still in its file, so that unwanted ones cost nothing."""
+
+    shape: tuple[int, ...]
+    is_float: bool
+    read: Callable[[], Array]
+
+
+class Allowance:
+    """The bytes that one file may put in memory, through compression, strides or repeated references."""
+
+    def __init__(self, file_size: int) -> None:
+        self._limit = min(MAX_BYTES, FREE_BYTES + MAX_EXPANSION * file_size)
+        self._spent = 0
+
+    def spend(self, size: int) -> None:
+        self._spent += size
+        if self._spent > self._limit:
+            raise BadFile(
+                f"its contents expand to more than {self._limit >> 20} MiB, the limit for a file of its "
+                "size. If it is genuine, save it again uncompressed."
+            )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns whatever goes wrong while `path` is parsed into a VocoderError that names it."""
+    try:
+        yield
+    except VocoderError:
+        raise
+    except BadFile as error:
+        raise VocoderError(f"{path}: {error}") from None
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+        raise VocoderError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
+    except Exception as error:  # zipfile, zlib, pickletools and NumPy have no common error for bad bytes
+        raise VocoderError(
+            f"{path}: the file is damaged ({str(error)[:200] or type(error).__name__}). "
+            "Download or save it again."
+        ) from error
+
+
+def read_signature(path: Path) -> bytes:
+    """The first bytes, which tell formats apart. Refuses the usual stand-ins for a failed download."""
+    with path.open("rb") as file:
+        head = file.read(64)
+    if not head:
+        raise BadFile("the file is empty. Download or save it again.")
+    if head.startswith(_LFS_POINTER):
+        raise BadFile("this is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository.")
+    if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        raise BadFile("this is a web page, not the file itself. Download it again from its direct link.")
+    return head

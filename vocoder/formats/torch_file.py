@@ -1,0 +1,220 @@
+"""Reads what `torch.save` writes, in the zip and the legacy container, without PyTorch."""
+
+import io
+import math
+import struct
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from vocoder.arrays import Array
+from vocoder.formats.inert_pickle import Placeholder, unpickle
+from vocoder.formats.reading import Allowance, BadFile, CutOff, StoredTensor
+
+MAX_PICKLE_BYTES = 16 << 20
+MAX_AXES = 8
+
+ZIP_SIGNATURE = b"PK\x03\x04"
+LEGACY_SIGNATURE = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+
+_DTYPES: dict[str, np.dtype[Any]] = {
+    f"{name}Storage": np.dtype(dtype)
+    for name, dtype in {
+        "Float": "<f4",
+        "Double": "<f8",
+        "Half": "<f2",
+        "BFloat16": ml_dtypes.bfloat16,
+        "ComplexFloat": "<c8",
+        "ComplexDouble": "<c16",
+        "Long": "<i8",
+        "Int": "<i4",
+        "Short": "<i2",
+        "Char": "i1",
+        "Byte": "u1",
+        "Bool": "?",
+    }.items()
+}
+
+
+@dataclass(frozen=True)
+class _Storage:
+    key: str
+    dtype: np.dtype[Any]
+    count: int
+
+    @property
+    def size(self) -> int:
+        return self.count * self.dtype.itemsize
+
+
+def read_torch_file(file: io.BufferedReader) -> object:
+    """The saved object as dicts, lists, tuples, scalars, `Placeholder`s and `StoredTensor`s.
+
+    The tensors can be read while `file` is open. Use it inside `reading`, which words the errors.
+    """
+    file.seek(0)
+    return _ZipReader(file).load() if file.read(4) == ZIP_SIGNATURE else _LegacyReader(file).load()
+
+
+def open_zip(file: io.BufferedReader) -> zipfile.ZipFile:
+    if not zipfile.is_zipfile(file):  # the directory of a zip is at its very end
+        raise CutOff
+    archive = zipfile.ZipFile(file)
+    # zipfile bounds the output of one read for these methods only.
+    if any(info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for info in archive.filelist):
+        raise BadFile("the archive uses an unsupported compression method. Save it again uncompressed.")
+    return archive
+
+
+class _Reader:
+    """Builds tensors from a pickle. The containers differ in where that and the storages are."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self._file = file
+        self._size = file.seek(0, io.SEEK_END)
+        self._allowance = Allowance(self._size)
+        self._storages: dict[str, _Storage] = {}
+
+    def _read_bytes(self, storage: _Storage, start: int, size: int) -> Array:
+        raise NotImplementedError
+
+    def _read_at(self, position: int, size: int) -> Array:
+        if position + size > self._size:
+            raise CutOff
+        data = np.empty(size, np.uint8)
+        self._file.seek(position)
+        if self._file.readinto(data.data) != size:
+            raise CutOff
+        return data
+
+    def _unpickle(self, stream: io.BytesIO) -> Any:
+        functions: dict[str, Callable[..., object]] = {
+            "collections.OrderedDict": lambda *_: {},
+            "collections.defaultdict": lambda *_: {},
+            "torch._utils._rebuild_tensor": self._tensor,
+            "torch._utils._rebuild_tensor_v2": self._tensor,
+            "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
+            "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
+            "torch._tensor._rebuild_from_type_v2": self._tensor_subclass,
+        }
+        return unpickle(stream, functions, self._storage)
+
+    def _storage(self, identity: Any) -> object:
+        if identity[0] != "storage":  # legacy files keep the source of pickled modules this way
+            return Placeholder("module")
+        _, kind, key, _, count = identity[:5]
+        dtype = _DTYPES.get(kind.name[-32:].rpartition(".")[2])
+        if dtype is None:
+            return kind
+        if not isinstance(key, str) or not _is_count(count) or any(identity[5:]):
+            raise ValueError("invalid storage")
+        return self._storages.setdefault(key, _Storage(key, dtype, count))
+
+    def _tensor_subclass(self, function: Placeholder, _class: object, arguments: Any, *_: object) -> object:
+        plain = function.name == "torch._utils._rebuild_tensor_v2"
+        return self._tensor(*arguments[:4]) if plain else function
+
+    def _tensor(self, storage: object, offset: Any, shape: Any, strides: Any, *_: object) -> object:
+        if not isinstance(storage, _Storage):
+            return Placeholder("torch.Tensor")
+        if not len(shape) == len(strides) <= MAX_AXES or not all(map(_is_count, (offset, *shape, *strides))):
+            raise ValueError("invalid tensor shape")
+        shape, strides = tuple(shape), tuple(strides)
+        last = sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+        span = 0 if 0 in shape else last + 1
+        if span and offset + span > storage.count:
+            raise ValueError("a tensor lies outside its storage")
+        is_float = storage.dtype.kind not in "biuc"
+        return StoredTensor(shape, is_float, partial(self._read, storage, offset, span, shape, strides))
+
+    def _read(
+        self, storage: _Storage, offset: int, span: int, shape: tuple[int, ...], strides: tuple[int, ...]
+    ) -> Array:
+        width = storage.dtype.itemsize
+        self._allowance.spend(max(span, math.prod(shape)) * width)
+        data = self._read_bytes(storage, offset * width, span * width)
+        # Unlike as_strided, this constructor checks the strides against the buffer.
+        return np.ndarray(shape, storage.dtype, data, strides=[stride * width for stride in strides])
+
+
+class _ZipReader(_Reader):
+    """`<prefix>/data.pkl` and one member `<prefix>/data/<key>` for each storage."""
+
+    def load(self) -> object:
+        self._archive = open_zip(self._file)
+        self._members = {info.filename.partition("/")[2]: info for info in self._archive.filelist}
+        if "constants.pkl" in self._members:
+            raise BadFile("this is a TorchScript program. Use the checkpoint that it was exported from.")
+        if "data.pkl" not in self._members:
+            raise BadFile("this zip archive is not a PyTorch file. Unpack it and use the file inside.")
+        if "byteorder" in self._members and self._read_record("byteorder") != b"little":
+            raise BadFile("it was saved on a big-endian machine. Save it again as safetensors.")
+        return self._unpickle(io.BytesIO(self._read_record("data.pkl")))
+
+    def _read_record(self, name: str) -> bytes:
+        size = self._members[name].file_size
+        if size > MAX_PICKLE_BYTES:
+            raise BadFile(f"its index is over {MAX_PICKLE_BYTES >> 20} MiB. Save the state_dict alone.")
+        return self._read_member(self._members[name], 0, size).tobytes()
+
+    def _read_bytes(self, storage: _Storage, start: int, size: int) -> Array:
+        info = self._members.get(f"data/{storage.key}")
+        if info is None or min(info.file_size, self._stored_size(info)) < storage.size:
+            raise ValueError("a storage is missing or too short")
+        return self._read_member(info, start, size)
+
+    @staticmethod
+    def _stored_size(info: zipfile.ZipInfo) -> int:
+        return info.compress_size if info.compress_type == zipfile.ZIP_STORED else info.file_size
+
+    def _read_member(self, info: zipfile.ZipInfo, start: int, size: int) -> Array:
+        if info.compress_type == zipfile.ZIP_DEFLATED:
+            self._allowance.spend(start)
+            with self._archive.open(info) as member:
+                member.seek(start)
+                return np.frombuffer(bytearray(member.read(size)), np.uint8)
+        # Straight into the array: zipfile would copy each byte twice.
+        header = self._read_at(info.header_offset, 30).tobytes()
+        signature, name_size, extra_size = struct.unpack("<4s22xHH", header)
+        if signature != ZIP_SIGNATURE:
+            raise ValueError("invalid zip member")
+        return self._read_at(info.header_offset + 30 + name_size + extra_size + start, size)
+
+
+class _LegacyReader(_Reader):
+    """Five pickles (magic, version, system, object, storage keys), then each storage after its length."""
+
+    def load(self) -> object:
+        self._file.seek(0)
+        stream = io.BytesIO(self._file.read(MAX_PICKLE_BYTES))
+        try:
+            *_, saved, keys = [self._unpickle(stream) for _ in range(5)]
+        except ValueError:
+            if stream.tell() == self._size:
+                raise CutOff from None
+            raise
+        self._starts: dict[str, int] = {}
+        position = stream.tell()
+        for key in keys:
+            if not isinstance(key, str) or key not in self._storages:
+                raise ValueError("a storage of unknown type")
+            storage = self._storages[key]
+            if self._read_at(position, 8).view("<i8")[0] != storage.count:
+                raise ValueError("a storage has the wrong length")
+            self._starts[key] = position + 8
+            position += 8 + storage.size
+        if position > self._size:
+            raise CutOff
+        return saved
+
+    def _read_bytes(self, storage: _Storage, start: int, size: int) -> Array:
+        return self._read_at(self._starts[storage.key] + start, size)
+
+
+def _is_count(value: object) -> bool:
+    return type(value) is int and 0 <= value < 1 << 48

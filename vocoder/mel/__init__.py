@@ -1,0 +1,1 @@
+"""Mel recipes, extraction from audio, and checks on the mels that users pass."""

@@ -1,0 +1,162 @@
+"""From what the user calls a model to its checkpoint and config on this machine."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from vocoder import catalog
+from vocoder.errors import VocoderError
+
+# Published names, best first. They win over other files in the same folder, such as older snapshots.
+_CHECKPOINT_NAMES = ("bigvgan_generator.pt", "model.safetensors", "pytorch_model.bin", "generator.ckpt")
+_CONFIG_NAMES = ("config.json", "config.yaml", "config.yml", "hyperparams.yaml")
+_CONFIG_SUFFIXES = (".json", ".yaml", ".yml")
+_CHECKPOINT = re.compile(r".*\.(safetensors|pt|pth|bin|ckpt)|(g_|generator)[^.]*", re.IGNORECASE)
+_TRAINING_STATE = re.compile(r"discriminator|optimi[sz]er|^do_|^\.", re.IGNORECASE)
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    name: str
+    checkpoint: Path
+    config: Path
+
+
+def locate(model: str | os.PathLike[str], config: str | os.PathLike[str] | None = None) -> ModelFiles:
+    """The files of a checkpoint path, folder, catalog name or Hugging Face id, tried in that order.
+
+    Downloads the generator and its config when they are not in the Hugging Face cache.
+    """
+    path = Path(model).expanduser()
+    given = None if config is None else Path(config).expanduser()
+    try:
+        if given and not given.is_file():
+            raise VocoderError(f"{given}: there is no such config file. Check the path given to --config.")
+        if path.exists():
+            return _local(path, given)
+        if isinstance(model, str):
+            if entry := catalog.find(model):
+                return _from_catalog(entry, given)
+            if _HUB_ID.fullmatch(model) and not path.parent.is_dir() and not _CHECKPOINT.fullmatch(path.name):
+                return _from_hub(model, given)
+    except OSError as error:
+        raise VocoderError(f"{model}: {error.strerror}. Check the path and its permissions.") from None
+    close = difflib.get_close_matches(str(model), ["starter", *catalog.published()], n=1)
+    hint = f"Did you mean {close[0]}? " if close else ""
+    raise VocoderError(
+        f"{model}: there is no such file, folder or catalog model. {hint}`vocoder models` lists the catalog."
+    )
+
+
+def _local(path: Path, config: Path | None) -> ModelFiles:
+    checkpoint = path / _pick_checkpoint(_file_names(path), path) if path.is_dir() else path
+    name = Path(os.path.abspath(path)).name  # noqa: PTH100 (resolve() would follow the cache's links)
+    return ModelFiles(name, checkpoint, config or _config_beside(checkpoint))
+
+
+def _file_names(folder: Path) -> list[str]:
+    return sorted(path.name for path in folder.iterdir() if path.is_file())
+
+
+def _checkpoints(names: Sequence[str]) -> list[str]:
+    published = [name for name in _CHECKPOINT_NAMES if name in names]
+    return published[:1] or [n for n in names if _CHECKPOINT.fullmatch(n) and not _TRAINING_STATE.search(n)]
+
+
+def _pick_checkpoint(names: Sequence[str], place: Path | str) -> str:
+    found = _checkpoints(names)
+    if not found:
+        raise VocoderError(f"{place}: it holds no generator checkpoint. Give the path of the file itself.")
+    if len(found) > 1:
+        raise VocoderError(
+            f"{place}: it holds several checkpoints ({', '.join(found)}). Give the path of the one to use."
+        )
+    return found[0]
+
+
+def _config_beside(checkpoint: Path) -> Path:
+    names = _file_names(checkpoint.parent)
+    usual = [*(checkpoint.stem + suffix for suffix in _CONFIG_SUFFIXES), *_CONFIG_NAMES]
+    found = [name for name in usual if name in names][:1]
+    found = found or [name for name in names if name.lower().endswith(_CONFIG_SUFFIXES)]
+    if len(found) != 1:
+        cause = f"several configs are beside it ({', '.join(found)})" if found else "no config is beside it"
+        raise VocoderError(f"{checkpoint}: {cause}. Name the model's JSON or YAML config with --config.")
+    return checkpoint.parent / found[0]
+
+
+def _from_catalog(entry: catalog.Entry, config: Path | None) -> ModelFiles:
+    def fetch(name: str) -> Path:
+        if local := entry.local_file(name):
+            return local
+        if entry.repo:
+            return _download(entry.repo, name)
+        raise VocoderError(
+            f"{entry.name}: its authors do not publish it on the Hugging Face Hub. Download "
+            f"{entry.checkpoint_file} and {entry.config_file} into one folder from {entry.download_page}, "
+            "and give that folder as the model."
+        )
+
+    config = config or fetch(entry.config_file)
+    return ModelFiles(entry.name, fetch(entry.checkpoint_file), config)
+
+
+def _from_hub(repo: str, config: Path | None) -> ModelFiles:
+    import huggingface_hub
+
+    with _hub_errors(repo):
+        # Any cached file leads to the snapshot folder, and so to a checkpoint under an unusual name.
+        cached = {name: catalog.cached_file(repo, name) for name in _CONFIG_NAMES + _CHECKPOINT_NAMES}
+        folder = next((path.parent for path in cached.values() if path), None)
+        names = _file_names(folder) if folder else []
+        if not (_checkpoints(names) and (config or any(cached[name] for name in _CONFIG_NAMES))):
+            folder, names = None, [name for name in huggingface_hub.list_repo_files(repo) if "/" not in name]
+
+    def fetch(name: str) -> Path:
+        return folder / name if folder else _download(repo, name)
+
+    checkpoint = _pick_checkpoint(names, repo)
+    configs = [name for name in _CONFIG_NAMES if name in names]
+    if not (config or configs):
+        raise VocoderError(f"{repo}: it holds no config. Name the model's JSON or YAML config with --config.")
+    config = config or fetch(configs[0])
+    return ModelFiles(repo, fetch(checkpoint), config)
+
+
+def _download(repo: str, name: str) -> Path:
+    import huggingface_hub
+
+    with _hub_errors(repo):
+        return Path(huggingface_hub.hf_hub_download(repo, name))
+
+
+@contextmanager
+def _hub_errors(repo: str) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    try:
+        yield
+    except Exception as error:  # network errors belong to whichever HTTP library huggingface_hub uses
+        # A failed download hides the server's answer behind "not in the cache".
+        reason = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else None
+        reason = reason or error
+        detail = str(reason).strip().partition("\n")[0] or type(reason).__name__
+        if isinstance(reason, errors.GatedRepoError):
+            advice = "the model is gated. Accept its terms on its page and run `hf auth login`"
+        elif isinstance(reason, errors.RepositoryNotFoundError):
+            advice = (
+                "no such path or Hugging Face model. Check the name, run `hf auth login` if it is private"
+            )
+        elif isinstance(reason, errors.HfHubHTTPError):
+            advice = f"the Hugging Face Hub refused the download ({detail}). Try again later"
+        else:
+            advice = f"the download failed ({detail}). Check the network, HF_HUB_OFFLINE and free disk space"
+        raise VocoderError(
+            f"{repo}: {advice}, or fetch its checkpoint and config another way and give their folder as the "
+            "model. The model `starter` needs no download."
+        ) from error
