@@ -1,9 +1,12 @@
 """What all readers share: one kind of error for any bad file, and a bound on what a file may expand to."""
 
+import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from vocoder.arrays import Array
 from vocoder.errors import VocoderError
@@ -78,3 +81,12 @@ def read_signature(path: Path) -> bytes:
     if head.lstrip().lower().startswith((b"<!doctype html", b"<html")):
         raise BadFile("this is a web page, not the file itself. Download it again from its direct link.")
     return head
+
+
+def read_at(file: io.BufferedReader, position: int, size: int) -> Array:
+    """[size] bytes, read straight into a new array."""
+    data = np.empty(size, np.uint8)
+    file.seek(position)
+    if file.readinto(data.data) != size:
+        raise CutOff
+    return data

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import safetensors
 
+from vocoder.formats.archive import ZIP_SIGNATURE
 from vocoder.formats.reading import BadFile, CutOff, StoredTensor, read_signature, reading
-from vocoder.formats.torch_file import LEGACY_SIGNATURE, ZIP_SIGNATURE, read_torch_file
+from vocoder.formats.torch_file import LEGACY_SIGNATURE, read_torch_file
 
 MAX_ENTRIES = 500_000
 MAX_DEPTH = 8

@@ -2,8 +2,6 @@
 
 import io
 import math
-import struct
-import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -13,13 +11,14 @@ import ml_dtypes
 import numpy as np
 
 from vocoder.arrays import Array
+from vocoder.formats.archive import ZIP_SIGNATURE, Archive, is_compressed
 from vocoder.formats.inert_pickle import Placeholder, unpickle
-from vocoder.formats.reading import Allowance, BadFile, CutOff, StoredTensor
+from vocoder.formats.reading import Allowance, BadFile, CutOff, StoredTensor, read_at
+from vocoder.mel.foreign import is_float
 
 MAX_PICKLE_BYTES = 16 << 20
 MAX_AXES = 8
 
-ZIP_SIGNATURE = b"PK\x03\x04"
 LEGACY_SIGNATURE = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 
 _DTYPES: dict[str, np.dtype[Any]] = {
@@ -61,16 +60,6 @@ def read_torch_file(file: io.BufferedReader) -> object:
     return _ZipReader(file).load() if file.read(4) == ZIP_SIGNATURE else _LegacyReader(file).load()
 
 
-def open_zip(file: io.BufferedReader) -> zipfile.ZipFile:
-    if not zipfile.is_zipfile(file):  # the directory of a zip is at its very end
-        raise CutOff
-    archive = zipfile.ZipFile(file)
-    # zipfile bounds the output of one read for these methods only.
-    if any(info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for info in archive.filelist):
-        raise BadFile("the archive uses an unsupported compression method. Save it again uncompressed.")
-    return archive
-
-
 class _Reader:
     """Builds tensors from a pickle. The containers differ in where that and the storages are."""
 
@@ -82,15 +71,6 @@ class _Reader:
 
     def _read_bytes(self, storage: _Storage, start: int, size: int) -> Array:
         raise NotImplementedError
-
-    def _read_at(self, position: int, size: int) -> Array:
-        if position + size > self._size:
-            raise CutOff
-        data = np.empty(size, np.uint8)
-        self._file.seek(position)
-        if self._file.readinto(data.data) != size:
-            raise CutOff
-        return data
 
     def _unpickle(self, stream: io.BytesIO) -> Any:
         functions: dict[str, Callable[..., object]] = {
@@ -129,8 +109,8 @@ class _Reader:
         span = 0 if 0 in shape else last + 1
         if span and offset + span > storage.count:
             raise ValueError("a tensor lies outside its storage")
-        is_float = storage.dtype.kind not in "biuc"
-        return StoredTensor(shape, is_float, partial(self._read, storage, offset, span, shape, strides))
+        read = partial(self._read, storage, offset, span, shape, strides)
+        return StoredTensor(shape, is_float(storage.dtype), read)
 
     def _read(
         self, storage: _Storage, offset: int, span: int, shape: tuple[int, ...], strides: tuple[int, ...]
@@ -146,8 +126,8 @@ class _ZipReader(_Reader):
     """`<prefix>/data.pkl` and one member `<prefix>/data/<key>` for each storage."""
 
     def load(self) -> object:
-        self._archive = open_zip(self._file)
-        self._members = {info.filename.partition("/")[2]: info for info in self._archive.filelist}
+        self._archive = Archive(self._file)
+        self._members = {name.partition("/")[2]: info for name, info in self._archive.members.items()}
         if "constants.pkl" in self._members:
             raise BadFile("this is a TorchScript program. Use the checkpoint that it was exported from.")
         if "data.pkl" not in self._members:
@@ -157,33 +137,18 @@ class _ZipReader(_Reader):
         return self._unpickle(io.BytesIO(self._read_record("data.pkl")))
 
     def _read_record(self, name: str) -> bytes:
-        size = self._members[name].file_size
-        if size > MAX_PICKLE_BYTES:
+        info = self._members[name]
+        if info.file_size > MAX_PICKLE_BYTES:
             raise BadFile(f"its index is over {MAX_PICKLE_BYTES >> 20} MiB. Save the state_dict alone.")
-        return self._read_member(self._members[name], 0, size).tobytes()
+        return self._archive.read(info, 0, info.file_size).tobytes()
 
     def _read_bytes(self, storage: _Storage, start: int, size: int) -> Array:
         info = self._members.get(f"data/{storage.key}")
-        if info is None or min(info.file_size, self._stored_size(info)) < storage.size:
+        if info is None or info.file_size < storage.size:
             raise ValueError("a storage is missing or too short")
-        return self._read_member(info, start, size)
-
-    @staticmethod
-    def _stored_size(info: zipfile.ZipInfo) -> int:
-        return info.compress_size if info.compress_type == zipfile.ZIP_STORED else info.file_size
-
-    def _read_member(self, info: zipfile.ZipInfo, start: int, size: int) -> Array:
-        if info.compress_type == zipfile.ZIP_DEFLATED:
-            self._allowance.spend(start)
-            with self._archive.open(info) as member:
-                member.seek(start)
-                return np.frombuffer(bytearray(member.read(size)), np.uint8)
-        # Straight into the array: zipfile would copy each byte twice.
-        header = self._read_at(info.header_offset, 30).tobytes()
-        signature, name_size, extra_size = struct.unpack("<4s22xHH", header)
-        if signature != ZIP_SIGNATURE:
-            raise ValueError("invalid zip member")
-        return self._read_at(info.header_offset + 30 + name_size + extra_size + start, size)
+        if is_compressed(info):
+            self._allowance.spend(start)  # what comes before is unpacked too
+        return self._archive.read(info, start, size)
 
 
 class _LegacyReader(_Reader):
@@ -204,7 +169,7 @@ class _LegacyReader(_Reader):
             if not isinstance(key, str) or key not in self._storages:
                 raise ValueError("a storage of unknown type")
             storage = self._storages[key]
-            if self._read_at(position, 8).view("<i8")[0] != storage.count:
+            if read_at(self._file, position, 8).view("<i8")[0] != storage.count:
                 raise ValueError("a storage has the wrong length")
             self._starts[key] = position + 8
             position += 8 + storage.size
@@ -213,7 +178,7 @@ class _LegacyReader(_Reader):
         return saved
 
     def _read_bytes(self, storage: _Storage, start: int, size: int) -> Array:
-        return self._read_at(self._starts[storage.key] + start, size)
+        return read_at(self._file, self._starts[storage.key] + start, size)
 
 
 def _is_count(value: object) -> bool:

@@ -3,6 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Literal
 
+import numpy as np
+
+from vocoder.arrays import Floats
 from vocoder.errors import VocoderError
 
 
@@ -53,6 +56,11 @@ class MelRecipe:
     def frames(self, samples: int) -> int:
         """The length of the mel of this many samples at the recipe's rate."""
         return max(0, (samples + 2 * self.pad - self.n_fft) // self.hop + 1)
+
+    def compress(self, magnitudes: Floats) -> Floats:
+        """The recipe's floor and log, applied to linear mel magnitudes."""
+        floored = np.maximum(magnitudes, np.float32(self.floor))
+        return np.log(floored, out=floored) if self.log == "ln" else np.log10(floored, out=floored)
 
     def differences(self, other: "MelRecipe") -> dict[str, tuple[object, object]]:
         """The fields that differ, each with this recipe's value and the other's."""

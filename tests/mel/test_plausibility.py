@@ -1,0 +1,139 @@
+"""With `-s`, the tests on recordings print the counts in docs/files.md."""
+
+import warnings
+from collections import Counter
+
+import numpy as np
+import pytest
+import soundfile
+
+from vocoder.errors import VocoderError, VocoderWarning
+from vocoder.formats.mel_file import open_mel
+from vocoder.mel.extract import extract
+from vocoder.mel.intake import MelIntake, prepare_clips
+
+RATE = 24000
+TIME = np.arange(RATE) / RATE
+NOISE = np.random.default_rng(0).uniform(-1, 1, RATE)
+PHASE = 2 * np.pi * (110 * TIME + 30 * TIME**2)
+VOICE = (
+    np.sin(3 * np.pi * TIME) ** 2 * sum(np.sin(n * PHASE) / n**1.5 for n in range(1, 40)) / 3 + NOISE / 500
+)
+VOICE[:3000] = 0
+SIGNALS = {
+    "silence": 0 * TIME,
+    "offset": 0 * TIME + 1,
+    "dither": np.round(NOISE) / 32768,
+    "noise": NOISE,
+    "loudest noise": np.sign(NOISE),
+    "clicks": 1.0 * (np.arange(RATE) % 3000 == 0),
+    "sweep": np.sin(2 * np.pi * 6000 * TIME**2),
+    "chord": sum(np.sin(2 * np.pi * hz * TIME) for hz in (220, 277, 330)) / 3,
+    "voice": VOICE,
+    **{f"square {hz}": np.sign(np.sin(2 * np.pi * hz * TIME)) for hz in (25, 110, 3000)},
+}
+MODELS = ["hifigan", "bigvgan_24khz", "bigvgan_44khz", "vocos_24khz", "speecht5"]
+
+
+def judge(mel, recipe):
+    """The outcome and its message."""
+    with warnings.catch_warnings(action="error"):
+        try:
+            prepare_clips(mel, recipe, layout="bands-first")
+        except VocoderError as error:
+            return "refused", str(error)
+        except VocoderWarning as warning:
+            return "warned", str(warning)
+    return "passed", ""
+
+
+def wrong_kinds(samples, rate, recipes):
+    """By name: a mel, the recipe that it is wrongly given to, and the cause that should be named."""
+    bigvgan, vocos = recipes["bigvgan_24khz"], recipes["vocos_24khz"]
+    mel, vocos_mel = extract(samples, rate, bigvgan), extract(samples, rate, vocos)
+    db = mel * 20 / np.log(10)
+    return {
+        "decibels": (db, bigvgan, "--mel-scale db"),
+        "decibels below the peak": (np.maximum(db - db.max(), -80), bigvgan, "--mel-scale db"),
+        "decibels for Vocos": (vocos_mel * 20 / np.log(10), vocos, "--mel-scale db"),
+        "linear": (np.exp(mel), bigvgan, "--mel-scale linear"),
+        "linear for Vocos": (np.exp(vocos_mel), vocos, "--mel-scale linear"),
+        "log10": (mel / np.log(10), bigvgan, "--mel-scale log10"),
+        "ln for SpeechT5": (
+            extract(samples, rate, recipes["hifigan"]),
+            recipes["speecht5"],
+            "--mel-scale ln",
+        ),
+        "normalised": ((mel - mel.mean()) / mel.std(), bigvgan, "normalised by mean"),
+        "normalised for Vocos": ((vocos_mel - vocos_mel.mean()) / vocos_mel.std(), vocos, "normalised"),
+        "Vocos for BigVGAN": (vocos_mel, bigvgan, "like a Vocos mel"),
+        "BigVGAN for Vocos": (mel, vocos, "like a BigVGAN"),
+        "audio in 16-bit units": (extract(samples * 32768, rate, bigvgan), bigvgan, "scaled to ±1"),
+    }
+
+
+@pytest.fixture(scope="module")
+def recordings(data):
+    return [soundfile.read(path) for path in sorted(data.glob("audio/*.wav"))]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_extreme_signals_are_never_refused_whole_or_frame_by_frame(recipes, model):
+    for name, samples in SIGNALS.items():
+        mel = extract(samples, RATE, recipes[model])
+        for part in (mel, *np.split(mel, mel.shape[1], axis=1)):
+            outcome, message = judge(part, recipes[model])
+            assert outcome != "refused", (name, message)
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("signal", ["silence", "noise", "voice"])
+def test_ordinary_signals_pass_without_a_warning(recipes, model, signal):
+    assert judge(extract(SIGNALS[signal], RATE, recipes[model]), recipes[model]) == ("passed", "")
+
+
+def test_wrong_kinds_are_caught_with_their_cause(recipes):
+    for name, (mel, recipe, cause) in wrong_kinds(VOICE, RATE, recipes).items():
+        outcome, message = judge(mel, recipe)
+        assert outcome == ("warned" if name == "normalised for Vocos" else "refused"), name
+        assert cause in message and "--mel-scale as-is" in message, name
+
+
+def test_a_stream_of_single_frames_warns_once(recipes):
+    mel = extract(VOICE[3000:], RATE, recipes["hifigan"]) - 9
+    intake = MelIntake(recipes["hifigan"])
+    with pytest.warns(VocoderWarning, match="below the model's floor") as caught:
+        for frame in np.split(mel, mel.shape[1], axis=1):
+            intake.accept(frame)
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_mels_made_by_other_tools_pass(data, recipes):
+    shapes = [open_mel(path, recipes["hifigan"])[0].read().shape for path in sorted(data.glob("mels/*"))]
+    assert shapes == [(80, 164), (80, 238), (80, 780)]
+
+
+@pytest.mark.parametrize("gain", [30, 1, 0.1, 0.03, 0.001])
+def test_false_alarms_on_recordings(recordings, recipes, gain):
+    whole, pieces = Counter(), Counter()
+    for samples, rate in recordings:
+        for recipe in (recipes[model] for model in MODELS):
+            mel = extract((samples * gain).clip(-1, 1), rate, recipe)
+            whole[judge(mel, recipe)[0]] += 1
+            for frames in (1, 8, 32):
+                starts = range(0, mel.shape[1] - frames, 32)
+                pieces.update(judge(mel[:, start : start + frames], recipe)[0] for start in starts)
+    print(f"\ngain {gain}: whole {dict(whole)}, pieces {dict(pieces)}")
+    assert whole["refused"] == pieces["refused"] == 0
+    assert whole["warned"] <= (0 if gain >= 0.1 else len(recordings))
+
+
+def test_wrong_kinds_of_recordings_are_caught(recordings, recipes):
+    counts = {}
+    for samples, rate in recordings:
+        for name, (mel, recipe, _) in wrong_kinds(samples, rate, recipes).items():
+            counts.setdefault(name, Counter())[judge(mel, recipe)[0]] += 1
+    for name, outcomes in counts.items():
+        print(f"\n{name}: {dict(outcomes)}", end="")
+    assert {name for name, outcomes in counts.items() if outcomes["passed"]} <= {"normalised for Vocos"}

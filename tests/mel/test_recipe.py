@@ -1,0 +1,30 @@
+from dataclasses import replace
+
+import pytest
+
+from vocoder.errors import VocoderError
+
+
+def test_differences_name_each_field_with_both_values(recipes):
+    assert recipes["hifigan"].differences(recipes["speechbrain"]) == {
+        "padding": ("same", "center"),
+        "epsilon": (1e-9, 0.0),
+    }
+    assert recipes["hifigan"].differences(replace(recipes["hifigan"], fmax=8000.0)) == {}
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("n_fft", 1 << 30),
+        ("hop", 0),
+        ("hop", 256.5),
+        ("window", 2048),
+        ("bands", "80"),
+        ("fmin", 9000),
+        ("floor", 0),
+    ],
+)
+def test_values_out_of_range_are_refused_by_name(recipes, field, value):
+    with pytest.raises(VocoderError, match=f"{field} is {value!r}"):
+        replace(recipes["hifigan"], **{field: value})

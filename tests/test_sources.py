@@ -1,0 +1,145 @@
+from pathlib import Path
+from unittest.mock import Mock
+
+import huggingface_hub
+import pytest
+from huggingface_hub import constants, errors
+
+from vocoder import catalog
+from vocoder.errors import VocoderError
+from vocoder.sources import ModelFiles, locate
+
+BIGVGAN = "bigvgan_v2_24khz_100band_256x"
+BIGVGAN_FILES = [
+    "bigvgan_discriminator_optimizer.pt",
+    "bigvgan_generator.pt",
+    "bigvgan_generator_3msteps.pt",
+    "config.json",
+]
+
+
+class Hub:
+    """Stands in for the two calls that use the network, and fills a real cache folder."""
+
+    def __init__(self, cache):
+        self.cache = cache
+        self.files = BIGVGAN_FILES
+        self.downloads = []
+        self.error = None
+
+    def list_repo_files(self, repo):
+        if self.error:
+            raise self.error
+        return self.files
+
+    def hf_hub_download(self, repo, name):
+        assert name in self.list_repo_files(repo)
+        self.downloads.append(name)
+        root = self.cache / f"models--{repo.replace('/', '--')}"
+        (make(root / "refs") / "main").write_text("abc")
+        return str(make(root / "snapshots/abc", name) / name)
+
+
+def make(folder, *names):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in names:
+        (folder / name).touch()
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def hub(tmp_path, monkeypatch):
+    hub = Hub(tmp_path / "cache")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(hub.cache))
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", hub.list_repo_files)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", hub.hf_hub_download)
+    return hub
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "config", "others"),
+    [
+        ("bigvgan_generator.pt", "config.json", BIGVGAN_FILES),
+        ("generator_v2", "config.json", ["LICENSE"]),
+        ("g_02500000", "config_v1.json", ["do_02500000"]),
+        ("model.safetensors", "config.yaml", ["pytorch_model.bin"]),
+        ("generator.ckpt", "hyperparams.yaml", ["discriminator.ckpt"]),
+        ("Voix [é].PTH", "Voix [é].yaml", ["config.json", "._Voix [é].PTH"]),
+    ],
+)
+def test_folders_and_files(checkpoint, config, others):
+    folder = make(Path("my model"), checkpoint, config, *others)
+    assert locate("my model") == ModelFiles("my model", folder / checkpoint, folder / config)
+    assert locate(folder / checkpoint) == ModelFiles(checkpoint, folder / checkpoint, folder / config)
+
+
+def test_a_given_config_wins():
+    make(Path("run"), "g.pt", "config.json", "other.json")
+    assert locate("run", "run/other.json").config == Path("run/other.json")
+    with pytest.raises(VocoderError, match="no such config"):
+        locate("run", "absent.json")
+
+
+@pytest.mark.parametrize(
+    ("names", "model", "message"),
+    [
+        (["g_100", "g_200", "config.json"], "run", r"several checkpoints \(g_100, g_200\)"),
+        (["g.pt", "a.json", "b.yaml"], "run", r"several configs .*\(a.json, b.yaml\).*--config"),
+        (["g.pt"], "run", "no config.*--config"),
+        (["do_100"], "run", "no generator checkpoint"),
+        ([], "run/absent", "no such file"),
+        ([], "absent/model.pt", "no such file"),
+        ([], "vocos_mel_24khz", "Did you mean vocos-mel-24khz"),
+        ([], "hifigan_v1", "generator_v1 and config.json .* https://github.com/jik876"),
+    ],
+)
+def test_mistakes_say_what_to_do(hub, names, model, message):
+    make(Path("run"), *names)
+    with pytest.raises(VocoderError, match=message):
+        locate(model)
+    assert hub.downloads == []
+
+
+@pytest.mark.parametrize("model", [BIGVGAN, f"nvidia/{BIGVGAN}", "someone/fine-tune"])
+def test_only_the_generator_and_config_are_downloaded_and_only_once(hub, model):
+    files = locate(model)
+    assert (
+        hub.downloads == [files.config.name, files.checkpoint.name] == ["config.json", "bigvgan_generator.pt"]
+    )
+    hub.error = ConnectionError()
+    assert locate(model) == files
+
+
+def test_an_interrupted_download_is_finished(hub):
+    hub.files = ["README.md", "config.json", "g_100", "logs/old.pt"]
+    hub.hf_hub_download("someone/fine-tune", "config.json")
+    assert locate("someone/fine-tune").checkpoint.name == "g_100"
+
+
+def test_the_catalog_knows_what_is_cached():
+    assert not catalog.find(BIGVGAN).cached
+    locate(BIGVGAN)
+    assert catalog.find(BIGVGAN).cached
+
+
+def hidden(cause):
+    error = errors.LocalEntryNotFoundError("not in the cache")
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize("model", [BIGVGAN, "someone/fine-tune"])
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (hidden(errors.OfflineModeIsEnabled("offline mode")), "offline mode.*Check the network"),
+        (hidden(errors.HfHubHTTPError("403 Forbidden", response=Mock())), "refused the download .403"),
+        (errors.GatedRepoError("401", response=Mock()), "gated"),
+        (errors.RepositoryNotFoundError("404", response=Mock()), "no such path or Hugging Face model"),
+    ],
+)
+def test_failed_downloads_say_what_to_do(hub, model, error, message):
+    hub.error = error
+    with pytest.raises(VocoderError, match=f"{model}: .*{message}.*give their folder"):
+        locate(model)

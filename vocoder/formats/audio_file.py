@@ -1,0 +1,168 @@
+"""Reads and writes audio block by block. soundfile is imported on use: writing WAV does not need it."""
+
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from vocoder.arrays import Array, Floats
+from vocoder.errors import VocoderError
+from vocoder.formats import wav
+from vocoder.formats.atomic import atomic_output, cannot_write
+from vocoder.formats.reading import BadFile, read_signature, reading
+from vocoder.formats.wav import AudioFormat
+
+_FINGERPRINT_PREFIX = "vocoder:"
+_Sink = Callable[[Array], object]
+
+
+@dataclass(frozen=True)
+class AudioFile:
+    path: Path
+    sample_rate: int
+    channels: int
+    samples: int  # per channel, as the header states; an estimate for some compressed formats
+
+    def blocks(self, samples: int = 1 << 16) -> Iterator[Floats]:
+        """The audio as consecutive [samples, channels]."""
+        with _open(self.path) as sound:
+            while len(block := sound.read(samples, "float32", always_2d=True)):
+                yield block
+
+
+def open_audio(path: Path) -> AudioFile:
+    """Reads the header of any format that soundfile knows. No file stays open."""
+    with _open(path) as sound:
+        return AudioFile(path, sound.samplerate, sound.channels, sound.frames)
+
+
+def audio_fingerprint(path: Path) -> str | None:
+    """The fingerprint that `write_audio` stored. None for any other file, or a missing one."""
+    try:
+        with _open(path) as sound:
+            comment: str = sound.comment
+    except VocoderError:
+        return None
+    return comment.removeprefix(_FINGERPRINT_PREFIX) if comment.startswith(_FINGERPRINT_PREFIX) else None
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
+    import soundfile
+
+    with reading(path):
+        read_signature(path)
+        try:
+            # Bytes, because soundfile cannot encode the file names that are not valid UTF-8.
+            with soundfile.SoundFile(str(path) if os.name == "nt" else bytes(path)) as sound:
+                yield sound
+        except soundfile.LibsndfileError as error:
+            cause = error.error_string.rstrip(".")
+            raise BadFile(f"it cannot be read as audio ({cause}). Use WAV, FLAC, Ogg, MP3 or AIFF.") from None
+
+
+class AudioWriter:
+    """Counts the `samples` written per channel, and those of all channels that were `clipped` to ±1."""
+
+    def __init__(self, name: str, form: AudioFormat, sink: _Sink) -> None:
+        self._name = name
+        self._form = form
+        self._sink = sink
+        self.samples = 0
+        self.clipped = 0
+
+    def write(self, block: Floats) -> None:
+        """Appends [samples, channels], or [samples] of one channel."""
+        block = np.asarray(block, np.float32).reshape(len(block), self._form.channels)
+        if not len(block):
+            return
+        peak = np.abs(block).max()
+        if not np.isfinite(peak):
+            sample = self.samples + int(np.isfinite(block).all(axis=1).argmin())
+            raise VocoderError(
+                f"{self._name}: sample {sample} is NaN or infinite, so it was not written. "
+                "Check the checkpoint, or try --precision fp32."
+            )
+        if peak > 1 and self._form.subtype != "float":
+            self.clipped += int(np.count_nonzero(np.abs(block) > 1))
+        self._sink(block if self._form.subtype == "float" else _quantise(block, wav.BITS[self._form.subtype]))
+        self.samples += len(block)
+
+
+def _quantise(block: Floats, bits: int) -> Array:
+    """int16, or 24 bits at the top of int32. The scale is the one readers divide by, so PCM round-trips."""
+    scale = 2.0 ** (bits - 1)
+    levels: Array = np.rint(block.clip(-1, 1 - 1 / scale) * scale)
+    return levels.astype(np.int16) if bits == 16 else levels.astype(np.int32) << 8
+
+
+def check_output(path: Path, form: AudioFormat) -> None:
+    """Refuses what `write_audio` cannot write, so that a caller can fail before any work."""
+    suffix = path.suffix.lower()
+    if suffix not in (".wav", ".flac"):
+        raise VocoderError(f"{path}: the suffix picks the format. End the name with .wav or .flac.")
+    if suffix == ".flac" and form.subtype == "float":
+        raise VocoderError(f"{path}: FLAC cannot hold float samples. Use --subtype pcm24, or write a .wav.")
+    if suffix == ".flac" and (form.channels > 8 or form.sample_rate > 655_350):
+        raise VocoderError(f"{path}: FLAC holds at most 8 channels at 655350 Hz. Write a .wav.")
+
+
+@contextmanager
+def write_audio(
+    path: Path, form: AudioFormat, *, fingerprint: str = "", overwrite: bool = False
+) -> Iterator[AudioWriter]:
+    """A writer of WAV or FLAC, by the suffix. The file appears when the block ends without an error."""
+    check_output(path, form)
+    comment = fingerprint and _FINGERPRINT_PREFIX + fingerprint
+    encoder = _wav_sink if path.suffix.lower() == ".wav" else _flac_sink
+    with atomic_output(path, overwrite) as file, encoder(path, file, form, comment) as sink:
+        yield AudioWriter(str(path), form, sink)
+
+
+def stream_audio(stream: BinaryIO, form: AudioFormat, *, raw: bool = False) -> AudioWriter:
+    """A writer of open-ended WAV, or of bare samples, to a pipe. Each block is flushed at once."""
+
+    def sink(samples: Array) -> None:
+        stream.write(wav.sample_bytes(samples, form.subtype))
+        stream.flush()
+
+    if not raw:
+        stream.write(wav.stream_header(form))
+    return AudioWriter("output", form, sink)
+
+
+@contextmanager
+def _wav_sink(path: Path, file: io.BufferedRandom, form: AudioFormat, comment: str) -> Iterator[_Sink]:
+    start = file.write(wav.file_header(form, 0, comment))
+    yield lambda samples: file.write(wav.sample_bytes(samples, form.subtype))
+    size = file.tell() - start
+    file.write(bytes(size % 2))
+    file.seek(0)
+    file.write(wav.file_header(form, size, comment))
+
+
+@contextmanager
+def _flac_sink(path: Path, file: io.BufferedRandom, form: AudioFormat, comment: str) -> Iterator[_Sink]:
+    import soundfile
+
+    subtype = f"PCM_{wav.BITS[form.subtype]}"
+    try:
+        with soundfile.SoundFile(
+            file.fileno(), "w", form.sample_rate, form.channels, subtype, format="FLAC", closefd=False
+        ) as sound:
+            if comment:
+                sound.comment = comment
+            yield sound.write
+            written = sound.frames
+        # libsndfile ignores a failure in the last write, but then leaves the length unset.
+        os.lseek(file.fileno(), 0, os.SEEK_SET)
+        with soundfile.SoundFile(file.fileno(), closefd=False) as sound:
+            if sound.frames != written:
+                raise cannot_write(path, "its end was lost")
+    except soundfile.LibsndfileError as error:
+        raise cannot_write(path, error.error_string.rstrip(".")) from error

@@ -1,0 +1,160 @@
+"""Reads mels from NumPy, safetensors and PyTorch files, whatever their suffix."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vocoder.arrays import Array, Floats
+from vocoder.errors import VocoderError
+from vocoder.formats.mel_output import FORMAT_VERSION, METADATA_KEY
+from vocoder.formats.numpy_file import NumpyArray, list_arrays
+from vocoder.formats.reading import BadFile, StoredTensor, read_signature, reading
+from vocoder.formats.tensor_file import open_tensors
+from vocoder.mel.intake import MelIntake, MelScale, clip_name
+from vocoder.mel.layout import Layout, is_bands_first, require_frames
+from vocoder.mel.recipe import MelRecipe
+
+MAX_CLIPS = 100_000
+MAX_METADATA_BYTES = 64 << 10
+
+_Stored = NumpyArray | StoredTensor
+
+
+@dataclass(frozen=True)
+class MelClip:
+    """One clip of a file. Values are converted and checked as they are read, and no file stays open."""
+
+    name: str
+    frames: int
+    _read: Callable[[range], Array]
+    _intake: Callable[[], MelIntake]
+
+    def read(self) -> Floats:
+        """The whole [bands, frames]."""
+        return next(self.blocks(self.frames))
+
+    def blocks(self, frames: int = 4096) -> Iterator[Floats]:
+        """Consecutive [bands, frames]. For .npy and uncompressed .npz, only these are in memory."""
+        intake = self._intake()
+        for start in range(0, self.frames, frames):
+            yield intake.accept(self._read(range(start, min(start + frames, self.frames))))
+
+
+def open_mel(
+    path: Path,
+    recipe: MelRecipe,
+    *,
+    key: str | None = None,
+    layout: Layout = "auto",
+    mel_scale: MelScale = "auto",
+) -> list[MelClip]:
+    """One clip for each item of the mel's leading axes. `key` names the mel among several arrays."""
+    with _open_arrays(path) as arrays:
+        if metadata := _metadata(arrays):
+            _require_recipe(MelRecipe(**metadata["recipe"]), recipe)
+            key, layout, mel_scale = "mel", "bands-first", "as-is"  # the file says what it holds
+        stored = _pick(arrays, key, recipe.bands)
+        bands_first = is_bands_first(stored.shape, recipe.bands, layout, str(path))
+        require_frames(stored.shape, str(path))
+        count = math.prod(stored.shape[:-2])
+        if count > MAX_CLIPS:
+            raise BadFile(f"it holds over {MAX_CLIPS:,} clips. Split it into smaller files.")
+        source = stored if isinstance(stored, NumpyArray) and not stored.compressed_member else stored.read()
+
+    def read(index: tuple[int, ...], frames: range) -> Array:
+        rows, columns = (range(recipe.bands), frames) if bands_first else (frames, range(recipe.bands))
+        if isinstance(source, NumpyArray):
+            with reading(path):
+                block = source.read_matrix(index, rows, columns)
+        else:
+            block = source[index][rows.start : rows.stop, columns.start : columns.stop]
+        return block if bands_first else block.T
+
+    frames = stored.shape[-1 if bands_first else -2]
+    names = [clip_name(str(path), number, count) for number in range(count)]
+    return [
+        MelClip(name, frames, partial(read, index), partial(MelIntake, recipe, mel_scale, name))
+        for name, index in zip(names, np.ndindex(stored.shape[:-2]), strict=True)
+    ]
+
+
+def mel_shapes(path: Path) -> list[tuple[int, ...]]:
+    """The shapes of the arrays that could be a mel, for suggesting a model when none was given."""
+    with _open_arrays(path) as arrays:
+        return [stored.shape for stored in arrays.values() if _could_be_mel(stored)]
+
+
+def mel_fingerprint(path: Path) -> str | None:
+    """The fingerprint that `write_mel` stored in a .npz. None for any other file, or a missing one."""
+    try:
+        with _open_arrays(path) as arrays:
+            return _metadata(arrays).get("fingerprint") or None
+    except VocoderError:
+        return None
+
+
+@contextmanager
+def _open_arrays(path: Path) -> Iterator[Mapping[str, _Stored]]:
+    with reading(path):
+        if (arrays := list_arrays(path, read_signature(path))) is not None:
+            yield arrays
+        else:
+            with open_tensors(path, "a mel in a NumPy, safetensors or PyTorch file") as tensors:
+                yield tensors
+
+
+def _metadata(arrays: Mapping[str, _Stored]) -> dict[str, Any]:
+    stored = arrays.get(METADATA_KEY)
+    if not isinstance(stored, NumpyArray):
+        return {}
+    if stored.dtype.kind != "U" or stored.size > MAX_METADATA_BYTES:
+        raise ValueError("invalid metadata")
+    metadata: dict[str, Any] = json.loads(stored.read().item())
+    if metadata["version"] != FORMAT_VERSION:
+        raise BadFile(
+            f"it has mel format {metadata['version']}, not {FORMAT_VERSION}. Upgrade vocoder to read it."
+        )
+    return metadata
+
+
+def _require_recipe(stored: MelRecipe, wanted: MelRecipe) -> None:
+    if differences := stored.differences(wanted):
+        fields = "; ".join(f"{name} is {ours}, not {theirs}" for name, (ours, theirs) in differences.items())
+        raise BadFile(
+            f"it was made with another recipe than the model's ({fields}). "
+            "Use the model that it was made for, or run `vocoder mel` with this one."
+        )
+
+
+def _could_be_mel(stored: _Stored) -> bool:
+    return stored.is_float and len(stored.shape) >= 2
+
+
+def _pick(arrays: Mapping[str, _Stored], key: str | None, bands: int) -> _Stored:
+    matrices = {name: stored for name, stored in arrays.items() if _could_be_mel(stored)}
+    if "" in arrays:  # a bare array has no name for `key` to match
+        return arrays[""]
+    if key is not None:
+        if key not in matrices:
+            raise BadFile(f"it has no mel named {key!r}. Pass --key with one of: {_listed(matrices)}.")
+        return matrices[key]
+    fitting = {name: stored for name, stored in matrices.items() if bands in stored.shape[-2:]}
+    if len(fitting) > 1:
+        raise BadFile(f"several arrays could be the mel: {_listed(fitting)}. Pick one with --key.")
+    if not fitting and len(matrices) != 1:
+        raise BadFile(
+            f"none of its arrays is a mel of {bands} bands: {_listed(arrays)}. Check the file and model."
+        )
+    return next(iter((fitting or matrices).values()))
+
+
+def _listed(arrays: Mapping[str, _Stored]) -> str:
+    shown = [f"{name} {stored.shape}" for name, stored in list(arrays.items())[:8]]
+    return ", ".join(shown + ["..."] * (len(arrays) > len(shown))) or "(none)"

@@ -1,0 +1,118 @@
+"""The arrays in .npy and .npz files, as byte ranges that can be read a part at a time."""
+
+import io
+import math
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.lib import format as npy
+
+from vocoder.arrays import Array
+from vocoder.formats.archive import ZIP_SIGNATURE, Archive, is_compressed
+from vocoder.formats.reading import Allowance, BadFile, CutOff, read_at
+from vocoder.mel.foreign import is_float
+
+MAX_ARRAYS = 10_000
+_MAX_HEADER_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class NumpyArray:
+    """An array's header and place. It keeps no file open."""
+
+    path: Path
+    shape: tuple[int, ...]
+    fortran_order: bool
+    dtype: np.dtype[Any]
+    position: int  # of the first element: in the file, or in the member when that is compressed
+    compressed_member: str | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def is_float(self) -> bool:
+        return is_float(self.dtype)
+
+    def read(self) -> Array:
+        with self.path.open("rb") as file:
+            if self.compressed_member is None:
+                data = read_at(file, self.position, self.size)
+            else:
+                Allowance(file.seek(0, io.SEEK_END)).spend(self.size)
+                archive = Archive(file)
+                data = archive.read(archive.members[self.compressed_member], self.position, self.size)
+        return np.ndarray(self.shape, self.dtype, data, order="F" if self.fortran_order else "C")
+
+    def read_matrix(self, index: tuple[int, ...], rows: range, columns: range) -> Array:
+        """`array[*index, rows, columns]` of an uncompressed array, without reading the rest."""
+        width = self.dtype.itemsize
+        axes = range(len(self.shape))
+        strides = [math.prod(self.shape[:n] if self.fortran_order else self.shape[n + 1 :]) for n in axes]
+        first = sum(
+            i * stride for i, stride in zip((*index, rows.start, columns.start), strides, strict=True)
+        )
+        # A line is a run of the inner axis. Whole lines lie end to end, so one read takes them all.
+        outer, inner = (-1, -2) if self.fortran_order else (-2, -1)
+        lines, length = len((rows, columns)[outer]), len((rows, columns)[inner])
+        reads, count = (1, lines * length) if length == self.shape[inner] else (lines, length)
+        span = (count - 1) * strides[inner] + 1
+        with self.path.open("rb") as file:
+            starts = (self.position + (first + line * strides[outer]) * width for line in range(reads))
+            parts = [
+                read_at(file, start, span * width).view(self.dtype)[:: strides[inner]] for start in starts
+            ]
+        matrix = (parts[0] if reads == 1 else np.concatenate(parts)).reshape(lines, length)
+        return matrix.T if self.fortran_order else matrix
+
+
+def list_arrays(path: Path, head: bytes) -> dict[str, NumpyArray] | None:
+    """The arrays by name, "" for a .npy; None for other formats. Use it inside `reading`."""
+    with path.open("rb") as file:
+        size = file.seek(0, io.SEEK_END)
+        if head.startswith(npy.MAGIC_PREFIX):
+            array = _parse(path, partial(read_at, file, 0), 0, size)
+            if array.dtype.hasobject:
+                raise BadFile("it holds pickled Python objects. Save the mel itself, or use numpy.savez.")
+            return {"": array}
+        if not head.startswith(ZIP_SIGNATURE):
+            return None
+        archive = Archive(file)
+        members = {name[:-4]: member for name, member in archive.members.items() if name.endswith(".npy")}
+        if len(members) > MAX_ARRAYS:
+            raise BadFile(f"it holds over {MAX_ARRAYS:,} arrays. Save the mel in a file of its own.")
+        return {name: _parse_member(path, archive, member, size) for name, member in members.items()} or None
+
+
+def _parse_member(path: Path, archive: Archive, member: zipfile.ZipInfo, file_size: int) -> NumpyArray:
+    read = partial(archive.read, member, 0)
+    if is_compressed(member):
+        return _parse(path, read, 0, member.file_size, member.filename)
+    start = archive.position(member)
+    return _parse(path, read, start, min(member.file_size, file_size - start))
+
+
+def _parse(
+    path: Path, read: Callable[[int], Array], start: int, size: int, member: str | None = None
+) -> NumpyArray:
+    """The array whose `size` bytes, header included, begin at `start`. `read` returns the first of them."""
+    header = io.BytesIO(read(min(size, _MAX_HEADER_BYTES)).tobytes())
+    major, _ = npy.read_magic(header)
+    shape, fortran_order, dtype = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(
+        header
+    )
+    if dtype == np.dtype("V2"):  # how numpy.save writes bfloat16
+        dtype = np.dtype(ml_dtypes.bfloat16)
+    if min(shape, default=0) < 0:
+        raise ValueError("invalid array shape")
+    array = NumpyArray(path, shape, fortran_order, dtype, start + header.tell(), member)
+    if not dtype.hasobject and header.tell() + array.size > size:
+        raise CutOff
+    return array
