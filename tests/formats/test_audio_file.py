@@ -91,6 +91,13 @@ def test_impossible_outputs_are_refused(tmp_path, name, form, message):
         write(tmp_path / name, NOISE, form)
 
 
+def test_only_wav_can_be_empty(tmp_path):
+    write(tmp_path / "a.wav", NOISE[:0, 0])
+    assert open_audio(tmp_path / "a.wav").samples == 0
+    with pytest.raises(VocoderError, match="no samples"):
+        write(tmp_path / "a.flac", NOISE[:0, 0])
+
+
 @pytest.mark.parametrize("subtype", STEPS)
 def test_streams_hold_the_samples_as_soon_as_they_are_written(subtype):
     form = AudioFormat(8000, 3, subtype)

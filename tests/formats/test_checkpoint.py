@@ -1,3 +1,4 @@
+import json
 import shutil
 import zipfile
 
@@ -48,8 +49,26 @@ def test_a_recompressed_archive_loads(files, tmp_path):
 @pytest.mark.parametrize("prefix", ["", "module.", "state_dict.generator._orig_mod.", "model.model_g."])
 def test_prefixes_go_and_unexpected_tensors_stay(tmp_path, prefix):
     names = ["conv_pre.weight_g", "cond_layer.weight"]
-    save_file({prefix + name: RAMP for name in names} | {"mpd.weight": RAMP}, tmp_path / "model")
+    save_file(
+        {prefix + name: RAMP for name in names} | {"mpd.weight": RAMP}, tmp_path / "model", {"format": "pt"}
+    )
     assert read_checkpoint(tmp_path / "model").keys() == set(names)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"shape": [25]}, "does not fit"),
+        ({"data_offsets": [-4, 92]}, "invalid tensor"),
+        ({"data_offsets": [4, 100]}, "cut off"),
+        ({"dtype": "F8_E4M3", "shape": [96]}, "quantised"),
+    ],
+)
+def test_a_safetensors_index_must_fit_its_data(tmp_path, changes, message):
+    index = json.dumps({"w": {"dtype": "F32", "shape": [24], "data_offsets": [0, 96]} | changes}).encode()
+    (tmp_path / "model").write_bytes(len(index).to_bytes(8, "little") + index + RAMP.tobytes())
+    with pytest.raises(VocoderError, match=message):
+        read_checkpoint(tmp_path / "model")
 
 
 def test_the_published_hifigan_loads(data):
@@ -95,7 +114,7 @@ def test_files_without_weights_are_refused(files, name, message):
         read_checkpoint(files / name)
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")  # about random bytes
+@pytest.mark.filterwarnings("ignore:invalid .*escape")  # pickletools, on random bytes
 @pytest.mark.parametrize("name", CHECKPOINTS)
 def test_corruption_raises_only_vocoder_error(files, fuzz, name):
     fuzz((files / name).read_bytes(), read_checkpoint)

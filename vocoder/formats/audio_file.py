@@ -159,6 +159,8 @@ def _flac_sink(path: Path, file: io.BufferedRandom, form: AudioFormat, comment: 
                 sound.comment = comment
             yield sound.write
             written = sound.frames
+        if not written:
+            raise VocoderError(f"{path}: there are no samples, and FLAC cannot be empty. Write a .wav.")
         # libsndfile ignores a failure in the last write, but then leaves the length unset.
         os.lseek(file.fileno(), 0, os.SEEK_SET)
         with soundfile.SoundFile(file.fileno(), closefd=False) as sound:

@@ -10,6 +10,7 @@ import xxhash
 from vocoder.arrays import Floats
 from vocoder.formats.reading import BadFile, StoredTensor, reading
 from vocoder.formats.tensor_file import open_tensors
+from vocoder.mel.foreign import to_float32
 
 # Top keys and name prefixes under which trainers, DataParallel and torch.compile put the generator.
 _WRAPPERS = ("generator.", "state_dict.", "model_state_dict.", "model_g.", "model.", "module.", "_orig_mod.")
@@ -25,7 +26,7 @@ def read_checkpoint(path: Path) -> dict[str, Floats]:
                 "it holds no generator weights. Use the generator's file, not the discriminator's or "
                 "optimiser's; save a whole pickled model again as its state_dict."
             )
-        return {name: np.asarray(tensor.read(), np.float32, order="C") for name, tensor in generator.items()}
+        return {name: np.asarray(to_float32(tensor.read()), order="C") for name, tensor in generator.items()}
 
 
 def file_digest(path: Path) -> str:

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.lib import format as npy
 
@@ -108,8 +107,6 @@ def _parse(
     shape, fortran_order, dtype = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(
         header
     )
-    if dtype == np.dtype("V2"):  # how numpy.save writes bfloat16
-        dtype = np.dtype(ml_dtypes.bfloat16)
     if min(shape, default=0) < 0:
         raise ValueError("invalid array shape")
     array = NumpyArray(path, shape, fortran_order, dtype, start + header.tell(), member)

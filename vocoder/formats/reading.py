@@ -11,6 +11,8 @@ import numpy as np
 from vocoder.arrays import Array
 from vocoder.errors import VocoderError
 
+MAX_AXES = 8
+MAX_INDEX_BYTES = 16 << 20
 MAX_BYTES = 8 << 30
 MAX_EXPANSION = 16
 FREE_BYTES = 256 << 20  # a small file may pass MAX_EXPANSION: silence compresses without limit
@@ -90,3 +92,16 @@ def read_at(file: io.BufferedReader, position: int, size: int) -> Array:
     if file.readinto(data.data) != size:
         raise CutOff
     return data
+
+
+def read_index(read: Callable[[int], Array], size: int) -> bytes:
+    """The `size` bytes that describe a file's tensors."""
+    if size > MAX_INDEX_BYTES:
+        raise BadFile(
+            f"its index is over {MAX_INDEX_BYTES >> 20} MiB. Save the generator's state_dict alone."
+        )
+    return read(size).tobytes()
+
+
+def is_count(value: object) -> bool:
+    return type(value) is int and 0 <= value < 1 << 48

@@ -7,36 +7,39 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from vocoder.arrays import Array
 from vocoder.formats.archive import ZIP_SIGNATURE, Archive, is_compressed
 from vocoder.formats.inert_pickle import Placeholder, unpickle
-from vocoder.formats.reading import Allowance, BadFile, CutOff, StoredTensor, read_at
-from vocoder.mel.foreign import is_float
-
-MAX_PICKLE_BYTES = 16 << 20
-MAX_AXES = 8
+from vocoder.formats.reading import (
+    MAX_AXES,
+    MAX_INDEX_BYTES,
+    Allowance,
+    BadFile,
+    CutOff,
+    StoredTensor,
+    is_count,
+    read_at,
+    read_index,
+)
+from vocoder.mel.foreign import BFLOAT16, is_float
 
 LEGACY_SIGNATURE = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 
-_DTYPES: dict[str, np.dtype[Any]] = {
-    f"{name}Storage": np.dtype(dtype)
-    for name, dtype in {
-        "Float": "<f4",
-        "Double": "<f8",
-        "Half": "<f2",
-        "BFloat16": ml_dtypes.bfloat16,
-        "ComplexFloat": "<c8",
-        "ComplexDouble": "<c16",
-        "Long": "<i8",
-        "Int": "<i4",
-        "Short": "<i2",
-        "Char": "i1",
-        "Byte": "u1",
-        "Bool": "?",
-    }.items()
+_DTYPES = {
+    "FloatStorage": "<f4",
+    "DoubleStorage": "<f8",
+    "HalfStorage": "<f2",
+    "BFloat16Storage": BFLOAT16,
+    "ComplexFloatStorage": "<c8",
+    "ComplexDoubleStorage": "<c16",
+    "LongStorage": "<i8",
+    "IntStorage": "<i4",
+    "ShortStorage": "<i2",
+    "CharStorage": "i1",
+    "ByteStorage": "u1",
+    "BoolStorage": "?",
 }
 
 
@@ -91,9 +94,9 @@ class _Reader:
         dtype = _DTYPES.get(kind.name[-32:].rpartition(".")[2])
         if dtype is None:
             return kind
-        if not isinstance(key, str) or not _is_count(count) or any(identity[5:]):
+        if not isinstance(key, str) or not is_count(count) or any(identity[5:]):
             raise ValueError("invalid storage")
-        return self._storages.setdefault(key, _Storage(key, dtype, count))
+        return self._storages.setdefault(key, _Storage(key, np.dtype(dtype), count))
 
     def _tensor_subclass(self, function: Placeholder, _class: object, arguments: Any, *_: object) -> object:
         plain = function.name == "torch._utils._rebuild_tensor_v2"
@@ -102,7 +105,7 @@ class _Reader:
     def _tensor(self, storage: object, offset: Any, shape: Any, strides: Any, *_: object) -> object:
         if not isinstance(storage, _Storage):
             return Placeholder("torch.Tensor")
-        if not len(shape) == len(strides) <= MAX_AXES or not all(map(_is_count, (offset, *shape, *strides))):
+        if not len(shape) == len(strides) <= MAX_AXES or not all(map(is_count, (offset, *shape, *strides))):
             raise ValueError("invalid tensor shape")
         shape, strides = tuple(shape), tuple(strides)
         last = sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
@@ -138,9 +141,7 @@ class _ZipReader(_Reader):
 
     def _read_record(self, name: str) -> bytes:
         info = self._members[name]
-        if info.file_size > MAX_PICKLE_BYTES:
-            raise BadFile(f"its index is over {MAX_PICKLE_BYTES >> 20} MiB. Save the state_dict alone.")
-        return self._archive.read(info, 0, info.file_size).tobytes()
+        return read_index(partial(self._archive.read, info, 0), info.file_size)
 
     def _read_bytes(self, storage: _Storage, start: int, size: int) -> Array:
         info = self._members.get(f"data/{storage.key}")
@@ -156,7 +157,7 @@ class _LegacyReader(_Reader):
 
     def load(self) -> object:
         self._file.seek(0)
-        stream = io.BytesIO(self._file.read(MAX_PICKLE_BYTES))
+        stream = io.BytesIO(self._file.read(MAX_INDEX_BYTES))
         try:
             *_, saved, keys = [self._unpickle(stream) for _ in range(5)]
         except ValueError:
@@ -179,7 +180,3 @@ class _LegacyReader(_Reader):
 
     def _read_bytes(self, storage: _Storage, start: int, size: int) -> Array:
         return read_at(self._file, self._starts[storage.key] + start, size)
-
-
-def _is_count(value: object) -> bool:
-    return type(value) is int and 0 <= value < 1 << 48

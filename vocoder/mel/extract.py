@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from vocoder.arrays import Array, Floats
 from vocoder.errors import VocoderError
 from vocoder.mel.filterbank import apply_filters, hann_window
-from vocoder.mel.foreign import as_array, is_float
+from vocoder.mel.foreign import as_array, is_float, to_float32
 from vocoder.mel.recipe import MelRecipe
 from vocoder.mel.resample import Resampler
 
@@ -78,7 +78,7 @@ class MelExtractor:
             raise VocoderError(
                 f"{self._name}: its type is {samples.dtype}. Pass floats, or 16- or 32-bit PCM."
             )
-        mono: Floats = samples.astype(np.float32, copy=False)
+        mono = to_float32(samples)
         if not np.isfinite(mono).all():
             raise VocoderError(f"{self._name}: it holds NaN or infinite samples. Check what produced it.")
         return mono if mono.ndim == 1 else np.einsum("sc->s", mono) / mono.shape[1]

@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from vocoder.arrays import Array
+from vocoder.arrays import Array, Floats
 from vocoder.errors import VocoderError
+
+# Two raw bytes, as numpy.save writes bfloat16. ml_dtypes has a real type, but is slow to import.
+BFLOAT16 = "V2"
 
 
 def as_array(value: Any, name: str) -> Array:
@@ -26,4 +29,14 @@ def as_array(value: Any, name: str) -> Array:
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" or (dtype.kind == "V" and dtype.name == "bfloat16")
+    return dtype.kind == "f" or (dtype.kind == "V" and dtype.itemsize == 2 and not dtype.names)
+
+
+def to_float32(array: Array) -> Floats:
+    """Any `is_float` type as float32, with no copy if it is already. Overflow gives infinity."""
+    if array.dtype == np.float32:
+        return array
+    if array.dtype.kind == "V":  # bfloat16 is the upper half of float32
+        return np.asarray(array.view("<u2").astype(np.uint32) << 16).view(np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return array.astype(np.float32)

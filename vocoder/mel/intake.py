@@ -8,7 +8,7 @@ import numpy as np
 
 from vocoder.arrays import Array, Floats
 from vocoder.errors import VocoderError, VocoderWarning
-from vocoder.mel.foreign import as_array, is_float
+from vocoder.mel.foreign import as_array, is_float, to_float32
 from vocoder.mel.layout import Layout, is_bands_first, require_frames
 from vocoder.mel.plausibility import SAMPLE_FRAMES, Profile
 from vocoder.mel.recipe import MelRecipe
@@ -88,12 +88,9 @@ class MelIntake:
         return mel
 
     def _finite_floats(self, block: Array) -> Floats:
-        mel: Floats = block
-        if block.dtype != np.float32:
-            if not is_float(block.dtype):
-                raise VocoderError(f"{self._name}: its type is {block.dtype}, but a mel holds floats.")
-            with np.errstate(over="ignore"):  # an overflow is reported below
-                mel = block.astype(np.float32)
+        if not is_float(block.dtype):
+            raise VocoderError(f"{self._name}: its type is {block.dtype}, but a mel holds floats.")
+        mel = to_float32(block)
         finite = np.isfinite(mel)
         if not finite.all():
             frame = self._frames + int(finite.all(axis=0).argmin())
