@@ -1,0 +1,95 @@
+"""Exact context: the one mechanism behind long inputs, streams and ragged batches.
+
+Any stretch of output can be computed from a slice of the input that reaches far enough to both sides.
+An executor treats that slice as a whole clip and computes, in each layer, only the rows that the
+stretch depends on. A false edge is then never read, and a true one follows each op's edge rule.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from vocoder.arrays import Floats
+from vocoder.graph.node import Graph, Node
+from vocoder.graph.stencil import POINTWISE, Stencil
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A request to fill `out` with the output rows from `start` on of the clip `features`."""
+
+    features: Floats  # [channels, frames]
+    start: int
+    out: Floats  # [rows, channels]
+
+    @property
+    def frames(self) -> int:
+        return int(self.features.shape[1])
+
+
+class Context:
+    """How far a graph looks to each side, and which rows of each node a piece needs."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.output = graph.output
+        # Rows that a node must provide around a frame boundary of the output, which is at 0.
+        self.halo = {graph.output: range(0)}
+        settled = {graph.input: 0}
+        for node in graph.nodes[1:]:
+            settled[node] = min(node.extra, *(s.settled(settled[source]) for source, s in _reads(node)))
+        for node in reversed(graph.nodes):
+            for source, stencil in _reads(node):
+                needed = stencil.source(self.halo[node])
+                known = self.halo.get(source, needed)
+                self.halo[source] = range(min(known.start, needed.start), max(known.stop, needed.stop))
+
+        self.before = max(-(halo.start // node.rate) for node, halo in self.halo.items())
+        self.after = max(-((node.extra - halo.stop) // node.rate) for node, halo in self.halo.items())
+        # Output rows, counted back from frames * rate, that a further frame could still change.
+        self.lookahead = -settled[graph.output]
+        # Frames' worth of room that the longest tensor needs beyond the clip's own frames.
+        self.overhang = max(-(-node.extra // node.rate) for node in graph.nodes)
+        self.min_frames = max(1, *map(_min_frames, graph.nodes))
+
+    def wanted_frames(self, piece: Piece) -> range:
+        """The output frames that hold the piece's rows."""
+        rate = self.output.rate
+        return range(piece.start // rate, -(-(piece.start + len(piece.out)) // rate))
+
+    def rows(self, node: Node, piece: Piece) -> range:
+        """The rows of `node` that the piece depends on."""
+        frames, halo = self.wanted_frames(piece), self.halo[node]
+        stop = min(frames.stop * node.rate + halo.stop, node.rows(piece.frames))
+        return range(max(frames.start * node.rate + halo.start, 0), stop)
+
+    @property
+    def margin(self) -> int:
+        """The most frames that a piece needs besides its wanted ones."""
+        return self.before + self.after + self.overhang
+
+    def cut(self, whole: Piece, max_frames: int) -> Iterator[Piece]:
+        """`whole` as pieces of even size that each hold at most `max_frames`, overhang included."""
+        wanted, rate = self.wanted_frames(whole), self.output.rate
+        fits = whole.frames + self.overhang <= max_frames
+        count = 1 if fits else -(-len(wanted) // (max_frames - self.margin))
+        for index in range(count):
+            first = wanted.start + len(wanted) * index // count
+            last = wanted.start + len(wanted) * (index + 1) // count
+            origin = max(0, min(first - self.before, whole.frames - self.min_frames))
+            start = max(first * rate, whole.start)
+            yield Piece(
+                whole.features[:, origin : last + self.after],
+                start - origin * rate,
+                whole.out[start - whole.start : last * rate - whole.start],
+            )
+
+
+def _reads(node: Node) -> Iterator[tuple[Node, Stencil]]:
+    for index, source in enumerate(node.inputs):
+        if not source.is_constant:
+            yield source, node.op.stencil if index == 0 else POINTWISE
+
+
+def _min_frames(node: Node) -> int:
+    stencil = node.op.stencil
+    rows = stencil.left + 1 if stencil.edge == "reflect" else 1
+    return -((node.extra - rows) // node.rate)

@@ -1,0 +1,80 @@
+"""The layers that architectures share, each spelled in primitive ops."""
+
+import numpy as np
+
+from vocoder.arrays import Floats
+from vocoder.graph.node import Node
+from vocoder.graph.ops import Conv, Filter, OverlapAdd
+from vocoder.graph.stencil import Edge, Stencil
+
+# BigVGAN's 2x resamplers: a 12-tap filter over a clip whose edge rows repeat.
+UPSAMPLE = Stencil(taps=6, left=5, up=2, trim=5, edge="repeat")
+DOWNSAMPLE = Stencil(taps=12, left=5, down=2, edge="repeat")
+
+
+def conv(x: Node, weight: Floats, dilation: int = 1, edge: Edge = "zero") -> Node:
+    """A convolution that keeps the length. `weight` is [out, in, taps]."""
+    channels, _, taps = weight.shape
+    return x.apply(Conv(weight.T, stencil=Stencil.centred(taps, dilation, edge)), channels=channels)
+
+
+def conv_transposed(x: Node, weight: Floats, stride: int, trim: int) -> Node:
+    """Upsamples by `stride` and drops `trim` rows a side. `weight` is [in, out, size]."""
+    inputs, channels, size = weight.shape
+    phases = _polyphase(weight.transpose(2, 0, 1), stride)
+    taps = len(phases)
+    stencil = Stencil(taps, left=taps - 1, up=stride, trim=trim, grow=size - stride - 2 * trim)
+    matrix = phases.transpose(0, 2, 1, 3).reshape(taps, inputs, stride * channels)
+    return x.apply(Conv(matrix, stencil=stencil), channels=channels)
+
+
+def linear(x: Node, weight: Floats) -> Node:
+    """`weight` is [out, in]."""
+    return conv(x, weight[:, :, None])
+
+
+def depthwise_conv(x: Node, weight: Floats) -> Node:
+    """`weight` is [channels, 1, taps]."""
+    return x.apply(Filter(weight.T, stencil=Stencil.centred(weight.shape[2])))
+
+
+def repeat_edges(x: Node, rows: int) -> Node:
+    """Lengthens the clip by `rows` copies of its first row and of its last."""
+    stencil = Stencil(left=rows, grow=2 * rows, edge="repeat")
+    return x.apply(Filter(np.ones((1, 1, 1), np.float32), stencil=stencil))
+
+
+def inverse_stft(real: Node, imaginary: Node, window: Floats, hop: int, trim: int) -> Node:
+    """Samples from [frames, bins] spectra, less `trim` a side. As a matrix product, the DFT takes any size."""
+    size, bins = len(window), np.arange(real.channels)
+    roots = np.exp(2j * np.pi * np.arange(size) / size).astype(np.complex64)
+    mirrored = np.where(2 * bins % size, 2, 1).astype(np.float32)  # all but DC and Nyquist stand for two bins
+    basis = roots[np.outer(np.arange(size), bins) % size] * (window[:, None] / size * mirrored)
+    frames = linear(real, basis.real) + linear(imaginary, -basis.imag)
+    taps = -(-size // hop)
+    stencil = Stencil(taps, left=taps - 1, up=hop, trim=trim, grow=size - hop - 2 * trim)
+    return frames.apply(OverlapAdd(np.square(window), stencil=stencil), channels=1)
+
+
+def snake(x: Node, alpha: Floats, inv_beta: Floats) -> Node:
+    return x + (x * alpha).unary("sin").unary("sqr") * inv_beta
+
+
+def upsample(x: Node, lowpass: Floats) -> Node:
+    return x.apply(Filter(upsampling_phases(lowpass), stencil=UPSAMPLE))
+
+
+def downsample(x: Node, lowpass: Floats) -> Node:
+    return x.apply(Filter(lowpass.reshape(-1, 1, 1), stencil=DOWNSAMPLE))
+
+
+def upsampling_phases(lowpass: Floats) -> Floats:
+    """[6, 2, 1]. Doubled, because every other sample of the upsampled signal is a zero."""
+    return _polyphase(2 * lowpass.reshape(-1, 1), 2)
+
+
+def _polyphase(kernel: Floats, stride: int) -> Floats:
+    """A transposed convolution's kernel [size, ...] as an ordinary one per output phase: [taps, stride, ...]."""
+    if missing := -len(kernel) % stride:
+        kernel = np.concatenate([kernel, np.zeros((missing, *kernel.shape[1:]), np.float32)])
+    return kernel.reshape(-1, stride, *kernel.shape[1:])[::-1]

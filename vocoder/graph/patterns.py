@@ -1,0 +1,119 @@
+"""Dataflow patterns, and the rewriting of a graph by rules made of them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from vocoder.graph.node import Graph, Node
+from vocoder.graph.ops import Binary, Op, Unary
+
+Bindings = dict[str, Node]
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Matches a node that passes `test`. A name that occurs twice must be one and the same node.
+
+    A pattern with `inputs` is consumed by the rule, so its node may have no user outside the match.
+    """
+
+    test: Callable[[Node], bool]
+    inputs: tuple["Pattern", ...] | None = None
+    name: str | None = None
+    commutes: bool = False
+
+    def into(self, op: type[Op], name: str | None = None) -> "Pattern":
+        return Pattern(lambda node: isinstance(node.op, op), (self,), name)
+
+    def unary(self, kind: str, name: str | None = None) -> "Pattern":
+        return Pattern(lambda node: isinstance(node.op, Unary) and node.op.kind == kind, (self,), name)
+
+    def binary(self, kind: str, other: "Pattern") -> "Pattern":
+        def test(node: Node) -> bool:
+            return isinstance(node.op, Binary) and node.op.kind == kind
+
+        return Pattern(test, (self, other), commutes=kind in ("add", "mul"))
+
+    def __add__(self, other: "Pattern") -> "Pattern":
+        return self.binary("add", other)
+
+    def __sub__(self, other: "Pattern") -> "Pattern":
+        return self.binary("sub", other)
+
+    def __mul__(self, other: "Pattern") -> "Pattern":
+        return self.binary("mul", other)
+
+    def __truediv__(self, other: "Pattern") -> "Pattern":
+        return self.binary("div", other)
+
+
+def tensor(name: str) -> Pattern:
+    return Pattern(lambda node: not node.is_constant, name=name)
+
+
+def parameter(name: str) -> Pattern:
+    return Pattern(lambda node: node.is_constant, name=name)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`build` gets the matched root and the named nodes, and returns the replacement or None."""
+
+    name: str
+    pattern: Pattern
+    build: Callable[..., Node | None]
+
+
+def rewrite(graph: Graph, rules: Iterable[Rule]) -> tuple[Graph, Counter[str]]:
+    """Applies each rule in turn to the whole graph. Also returns how often each one fired."""
+    fired: Counter[str] = Counter()
+    for rule in rules:
+        uses = graph.uses.copy()
+        rebuilt: dict[Node, Node] = {}
+        for old in graph.nodes:
+            node = old
+            if any(source in rebuilt for source in old.inputs):
+                node = replace(old, inputs=tuple(rebuilt.get(source, source) for source in old.inputs))
+            if fused := _apply(rule, node, uses):
+                node = fused
+                fired[rule.name] += 1
+            if node is not old:
+                rebuilt[old] = node
+                uses[node] = uses[old]
+        if rebuilt:
+            graph = Graph(rebuilt[graph.output])
+    return graph, fired
+
+
+def _apply(rule: Rule, root: Node, uses: Counter[Node]) -> Node | None:
+    if not rule.pattern.test(root):
+        return None
+    for bindings, consumed in _match(rule.pattern, root, {}):
+        inner = set(consumed) - {root}
+        inner_uses = Counter(source for node in {root, *inner} for source in node.inputs)
+        private = all(uses[node] == inner_uses[node] and node.wide == root.wide for node in inner)
+        if private and (fused := rule.build(root, **bindings)):
+            return fused
+    return None
+
+
+def _match(pattern: Pattern, node: Node, bindings: Bindings) -> Iterator[tuple[Bindings, list[Node]]]:
+    """Every way in which `pattern` fits `node`: the named nodes, and the consumed ones."""
+    if not pattern.test(node):
+        return
+    if pattern.name:
+        if bindings.get(pattern.name, node) is not node:
+            return
+        bindings = {**bindings, pattern.name: node}
+    if pattern.inputs is None:
+        yield bindings, []
+    elif len(pattern.inputs) == len(node.inputs):
+        for sources in (node.inputs, node.inputs[::-1]) if pattern.commutes else (node.inputs,):
+            partial = [(bindings, [node])]
+            for part, source in zip(pattern.inputs, sources, strict=True):
+                partial = [
+                    (more, consumed + also)
+                    for known, consumed in partial
+                    for more, also in _match(part, source, known)
+                ]
+            yield from partial

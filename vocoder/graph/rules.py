@@ -1,0 +1,117 @@
+"""The fusion rules, in the order in which they apply."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from vocoder.arrays import Floats
+from vocoder.graph.layers import DOWNSAMPLE, UPSAMPLE, upsampling_phases
+from vocoder.graph.node import Graph, Node
+from vocoder.graph.ops import AliasFreeSnake, Constant, Conv, Filter, LayerNorm, Op, ScaledSum, Snake, Unary
+from vocoder.graph.patterns import Rule, parameter, rewrite, tensor
+from vocoder.graph.stencil import Stencil
+
+SomeOp = TypeVar("SomeOp", bound=Op)
+
+
+def fuse(graph: Graph) -> tuple[Graph, Counter[str]]:
+    """The fused graph, and how often each rule fired."""
+    return rewrite(graph, RULES)
+
+
+def _snake(root: Node, x: Node, alpha: Node, inv_beta: Node) -> Node | None:
+    if not alpha.channels == inv_beta.channels == x.channels or x.wide != root.wide:
+        return None
+    return replace(root, op=Snake(_value(alpha), _value(inv_beta)), inputs=(x,))
+
+
+def _alias_free_snake(root: Node, x: Node, up: Node, snake: Node, down: Node) -> Node | None:
+    upsampler, downsampler = _op(up, Filter), _op(down, Filter)
+    if (upsampler.stencil, downsampler.stencil) != (UPSAMPLE, DOWNSAMPLE) or x.wide != root.wide:
+        return None
+    lowpass = downsampler.weight.reshape(-1)
+    if not np.array_equal(upsampler.weight, upsampling_phases(lowpass)):
+        return None
+    op = AliasFreeSnake(_op(snake, Snake), lowpass, stencil=Stencil.centred(11, edge="repeat"))
+    return replace(root, op=op, inputs=(x,))
+
+
+def _conv_bias(root: Node, x: Node, conv: Node, bias: Node) -> Node | None:
+    op = _op(conv, Conv)
+    if op.bias is not None or bias.channels != conv.channels:
+        return None
+    return replace(conv, op=replace(op, bias=_value(bias)))
+
+
+def _conv_scale(root: Node, x: Node, conv: Node, scale: Node) -> Node | None:
+    op = _op(conv, Conv)
+    if scale.channels != conv.channels:
+        return None
+    gain = _value(scale)
+    bias = None if op.bias is None else op.bias * gain
+    return replace(conv, op=replace(op, weight=op.weight * np.tile(gain, op.stencil.up), bias=bias))
+
+
+def _conv_activation(root: Node, x: Node, conv: Node, activation: Node) -> Node | None:
+    op = _op(conv, Conv)
+    return None if op.activation else replace(conv, op=replace(op, activation=_op(activation, Unary)))
+
+
+def _conv_input_activation(root: Node, x: Node, leaky: Node, conv: Node) -> Node:
+    return replace(conv, op=replace(_op(conv, Conv), input_slope=_op(leaky, Unary).slope), inputs=(x,))
+
+
+def _conv_residual(root: Node, x: Node, conv: Node, residual: Node) -> Node | None:
+    if (residual.channels, residual.wide) != (conv.channels, conv.wide) or residual is conv:
+        return None
+    return replace(conv, inputs=(x, residual))
+
+
+def _scaled_sum(root: Node, scale: Node, **terms: Node) -> Node | None:
+    if scale.channels != 1 or any((t.channels, t.wide) != (root.channels, root.wide) for t in terms.values()):
+        return None
+    return replace(root, op=ScaledSum(float(_value(scale)[0])), inputs=tuple(terms.values()))
+
+
+def _filtered_norm(root: Node, x: Node, filtered: Node, bias: Node, norm: Node) -> Node | None:
+    front = _op(filtered, Filter)
+    taps = front.stencil.taps
+    if front.stencil != Stencil.centred(taps) or not front.weight.shape[2] == bias.channels == x.channels:
+        return None
+    op = replace(_op(norm, LayerNorm), filter_weight=front.weight[:, 0], filter_bias=_value(bias))
+    return replace(root, op=replace(op, stencil=front.stencil), inputs=(x,))
+
+
+def _op(node: Node, kind: type[SomeOp]) -> SomeOp:
+    assert isinstance(node.op, kind)
+    return node.op
+
+
+def _value(node: Node) -> Floats:
+    return _op(node, Constant).value
+
+
+_x = tensor("x")
+_conv = _x.into(Conv, "conv")
+
+# A convolution computes bias, scale, activation and residual in this order, so its rules keep it.
+RULES = (
+    Rule("snake", _x + (_x * parameter("alpha")).unary("sin").unary("sqr") * parameter("inv_beta"), _snake),
+    Rule(
+        "alias-free snake", _x.into(Filter, "up").into(Snake, "snake").into(Filter, "down"), _alias_free_snake
+    ),
+    Rule(
+        "filtered norm",
+        (_x.into(Filter, "filtered") + parameter("bias")).into(LayerNorm, "norm"),
+        _filtered_norm,
+    ),
+    Rule("conv bias", _conv + parameter("bias"), _conv_bias),
+    Rule("conv scale", _conv * parameter("scale"), _conv_scale),
+    Rule("conv activation", _conv.into(Unary, "activation"), _conv_activation),
+    Rule("conv input activation", _x.unary("leaky", "leaky").into(Conv, "conv"), _conv_input_activation),
+    Rule("conv residual", _conv + tensor("residual"), _conv_residual),
+    Rule("scaled sum", (tensor("a") + tensor("b") + tensor("c")) * parameter("scale"), _scaled_sum),
+    Rule("scaled sum", (tensor("a") + tensor("b")) * parameter("scale"), _scaled_sum),
+)
