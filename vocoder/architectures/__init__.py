@@ -1,0 +1,1 @@
+"""The model families. Each turns a config and its weights into a graph, and knows no executor."""

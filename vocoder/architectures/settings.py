@@ -1,0 +1,78 @@
+"""Typed, bounded access to a model's config."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
+
+from vocoder.errors import VocoderError
+
+Choice = TypeVar("Choice")
+
+# Limits well above every published model.
+MAX_CHANNELS = 16_384
+MAX_TAPS = 255
+MAX_ITEMS = 16
+REQUIRED: Any = object()
+
+
+@dataclass(frozen=True)
+class Settings:
+    values: Mapping[str, Any]
+    source: str  # what messages call the config
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.values
+
+    def get(self, key: str, default: Any = REQUIRED) -> Any:
+        if key not in self.values and default is REQUIRED:
+            self.refuse(f"it has no setting `{key}`. Use the config that the checkpoint was trained with")
+        return self.values.get(key, default)
+
+    def section(self, key: str) -> "Settings":
+        values = self.get(key)
+        if not isinstance(values, Mapping):
+            self._wrong(key, "a group of settings")
+        return Settings(values, self.source)
+
+    def choice(self, key: str, choices: Sequence[Choice], default: Any = REQUIRED) -> Choice:
+        value = self.get(key, default)
+        if value not in choices:
+            self._wrong(key, "one of " + ", ".join(map(repr, choices)))
+        return choices[choices.index(value)]
+
+    def flag(self, key: str, default: Any = REQUIRED) -> bool:
+        return self.choice(key, (False, True), default)
+
+    def number(self, key: str, default: Any = REQUIRED) -> float:
+        value = self.get(key, default)
+        if not isinstance(value, (int, float)) or not abs(value) < 1e9:
+            self._wrong(key, "a number")
+        return float(value)
+
+    def integer(self, key: str, most: int, default: Any = REQUIRED, least: int = 1) -> int:
+        value = self.get(key, default)
+        if type(value) is not int or not least <= value <= most:
+            self._wrong(key, f"a whole number from {least} to {most}")
+        return value
+
+    def integers(self, key: str, most: int) -> tuple[int, ...]:
+        return self._integers(key, self.get(key), most)
+
+    def integer_lists(self, key: str, most: int) -> tuple[tuple[int, ...], ...]:
+        return tuple(self._integers(key, item, most) for item in self._items(key, self.get(key)))
+
+    def refuse(self, cause_and_fix: str) -> NoReturn:
+        raise VocoderError(f"{self.source}: {cause_and_fix}.")
+
+    def _integers(self, key: str, value: Any, most: int) -> tuple[int, ...]:
+        if not all(type(item) is int and 1 <= item <= most for item in self._items(key, value)):
+            self._wrong(key, f"made of whole numbers from 1 to {most}")
+        return tuple(value)
+
+    def _items(self, key: str, value: Any) -> list[Any]:
+        if not isinstance(value, list) or not 1 <= len(value) <= MAX_ITEMS:
+            self._wrong(key, f"made of lists of 1 to {MAX_ITEMS} items")
+        return value
+
+    def _wrong(self, key: str, expected: str) -> NoReturn:
+        self.refuse(f"`{key}` is {self.values.get(key)!r:.80}, but must be {expected}. Correct the config")

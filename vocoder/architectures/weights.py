@@ -1,0 +1,70 @@
+"""Hands a checkpoint's tensors to an architecture, and accounts for every one of them."""
+
+from typing import NoReturn
+
+import numpy as np
+
+from vocoder.arrays import Floats
+from vocoder.errors import VocoderError
+
+_WEIGHT_NORMS = (
+    ("weight_g", "weight_v"),
+    ("parametrizations.weight.original0", "parametrizations.weight.original1"),
+)
+
+# Relatives that share most tensor names with a supported model but need more input than a mel.
+_RELATIVES = {
+    "a HiFT or NSF vocoder, which needs a pitch source": ("m_source.", "f0_predictor.", "noise_convs."),
+    "a speaker-conditioned vocoder": ("cond_layer.", "conds.", "cond.", "speaker_encoder."),
+}
+
+
+class Weights:
+    def __init__(self, tensors: dict[str, Floats], source: str) -> None:
+        """Takes the tensors over: each leaves `tensors` when it is used, which frees it."""
+        self._tensors = tensors
+        self._source = source
+        for relative, prefixes in _RELATIVES.items():
+            if name := next((name for name in tensors if name.startswith(prefixes)), None):
+                raise VocoderError(f"{source}: this is {relative} (it has `{name}`). That is not supported.")
+
+    def take(self, name: str, *shape: int) -> Floats:
+        if name not in self._tensors:
+            self._misfit(f"tensor `{name}` is missing")
+        tensor = self._tensors.pop(name)
+        if tensor.shape != shape:
+            self._misfit(f"tensor `{name}` has shape {list(tensor.shape)}, not {list(shape)}")
+        if not np.isfinite(tensor).all():
+            raise VocoderError(
+                f"{self._source}: tensor `{name}` holds NaN or infinity. Use another checkpoint."
+            )
+        return tensor
+
+    def kernel(self, layer: str, *shape: int) -> Floats:
+        """A layer's weight, with weight normalisation folded in however it is spelled."""
+        for gain, direction in _WEIGHT_NORMS:
+            if f"{layer}.{gain}" in self._tensors or f"{layer}.{direction}" in self._tensors:
+                weight = self.take(f"{layer}.{direction}", *shape)
+                rows = weight.reshape(shape[0], -1)
+                norms = np.sqrt(np.vecdot(rows, rows)).reshape(-1, 1, 1)
+                scale: Floats = self.take(f"{layer}.{gain}", shape[0], 1, 1) / norms
+                return weight * scale
+        return self.take(f"{layer}.weight", *shape)
+
+    def ignore(self, prefix: str) -> None:
+        """Drops tensors that decoding does not need."""
+        for name in [name for name in self._tensors if name.startswith(prefix)]:
+            del self._tensors[name]
+
+    def check_all_used(self) -> None:
+        if self._tensors:
+            first, *others = self._tensors
+            self._misfit(
+                f"tensor `{first}` is unexpected" + (f", as are {len(others)} more" if others else "")
+            )
+
+    def _misfit(self, cause: str) -> NoReturn:
+        raise VocoderError(
+            f"{self._source}: {cause}. The weights do not fit the config: "
+            "give the one that they were trained with (--config)."
+        )
