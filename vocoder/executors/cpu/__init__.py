@@ -1,0 +1,1 @@
+"""The NumPy executor: the fallback, and the reference for every GPU kernel."""

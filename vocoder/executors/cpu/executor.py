@@ -1,0 +1,118 @@
+"""Runs a graph with NumPy, in blocks of rows spread over the cores."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from vocoder.arrays import Floats
+from vocoder.executors.cpu import conv, filters, pointwise, snake, spectral
+from vocoder.executors.cpu.kernel import Kernel
+from vocoder.executors.executor import Executor
+from vocoder.graph import ops
+from vocoder.graph.context import Piece
+from vocoder.graph.memory import plan_memory
+from vocoder.graph.node import Graph, Node
+
+ARENA_VALUES = 1 << 26
+
+KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
+    ops.Unary: pointwise.unary,
+    ops.Binary: pointwise.binary,
+    ops.ScaledSum: pointwise.scaled_sum,
+    ops.Conv: conv.conv,
+    ops.Filter: filters.fir_filter,
+    ops.LayerNorm: filters.layer_norm,
+    ops.OverlapAdd: filters.overlap_add,
+    ops.Snake: snake.snake,
+    ops.AliasFreeSnake: snake.alias_free_snake,
+}
+
+Block = tuple[Kernel, Sequence[Floats], range, Floats]
+
+
+class CpuExecutor(Executor):
+    precision = "fp32"
+
+    def __init__(self, graph: Graph, *, spectral_convs: bool = False) -> None:
+        """`spectral_convs` takes time and memory to prepare, and repays it on any real clip."""
+        super().__init__(graph)
+        self._plan = plan_memory(graph.levels, lambda node: node.rate * node.channels)
+        self.window_frames = self.fit_window(max(ARENA_VALUES // self._plan.size, 4 * self.context.margin))
+        self._arena = np.empty(0, np.float32)
+        # We thread, and BLAS does not, so that the work between matrix products scales too.
+        self._threads = max((library["num_threads"] for library in _blas().info()), default=1)
+        self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="vocoder")
+        with _blas().limit(limits=1):
+            kernels = self._pool.map(lambda node: _prepare(node, spectral_convs), graph.nodes[1:])
+            self._kernels = dict(zip(graph.nodes[1:], kernels, strict=True))
+
+    def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
+        with _blas().limit(limits=1):
+            for piece in pieces:
+                self._run_piece(piece)
+        return [piece for piece in pieces if not np.isfinite(piece.out).all()]
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+    def _run_piece(self, piece: Piece) -> None:
+        capacity = piece.frames + self.context.overhang
+        if len(self._arena) < capacity * self._plan.size:
+            self._arena = np.empty(capacity * self._plan.size, np.float32)
+
+        def clip(node: Node) -> Floats:
+            if isinstance(node.op, ops.Constant):
+                return node.op.value
+            start, rows = self._plan.offsets[node] * capacity, node.rows(piece.frames)
+            return self._arena[start : start + rows * node.channels].reshape(rows, node.channels)
+
+        clip(self.graph.input)[:] = piece.features.T
+        for level in self.graph.levels[1:]:
+            blocks: list[Block] = []
+            for node in level:
+                kernel, inputs, out = (
+                    self._kernels[node],
+                    [clip(source) for source in node.inputs],
+                    clip(node),
+                )
+                for rows in self._split(self.context.rows(node, piece), kernel.block_rows, len(level)):
+                    blocks.append((kernel, inputs, rows, out[rows.start : rows.stop]))
+            self._run_blocks(blocks)
+        piece.out[:] = clip(self.graph.output)[piece.start : piece.start + len(piece.out)]
+
+    def _split(self, rows: range, block_rows: int, nodes: int) -> Iterator[range]:
+        """Blocks of the kernel's own size, or fewer rows if cores would otherwise stand idle."""
+        shares = -(-self._threads // nodes)
+        size = max(min(block_rows, -(-len(rows) // shares)), block_rows // 16, 1)
+        return (rows[first : first + size] for first in range(0, len(rows), size))
+
+    def _run_blocks(self, blocks: list[Block]) -> None:
+        pending = iter(blocks)
+
+        def work() -> None:
+            with np.errstate(all="ignore"):  # an overflow shows in the output
+                for kernel, inputs, rows, out in pending:
+                    kernel.run(inputs, rows, out)
+
+        helpers = [self._pool.submit(work) for _ in range(min(self._threads, len(blocks)) - 1)]
+        try:
+            work()
+        finally:
+            wait(helpers)
+        for helper in helpers:
+            helper.result()
+
+
+def _prepare(node: Node, spectral_convs: bool) -> Kernel:
+    if spectral_convs and isinstance(node.op, ops.Conv) and (size := spectral.best_tile(node.op)):
+        return spectral.spectral_conv(node, node.op, size)
+    return KERNELS[type(node.op)](node, node.op)
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,56 @@
+"""What both executors offer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from vocoder.arrays import Floats
+from vocoder.graph.context import Context, Piece
+from vocoder.graph.node import Graph
+
+Precision = Literal["fp32", "split", "fp16", "bf16"]
+
+# Longer windows gain nothing, and memory would keep growing past a minute of audio.
+MAX_WINDOW_FRAMES = 4096
+
+
+class Executor(ABC):
+    """Runs one graph at one precision. Not safe to share between threads."""
+
+    precision: Precision
+    window_frames: int  # the most frames in a piece, which follows from the device
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.context = Context(graph)
+
+    def run(self, requests: Sequence[Piece]) -> list[Piece]:
+        """Fills each request's `out`, whatever its length. Returns the parts that came out non-finite."""
+        return self.run_pieces(
+            [
+                piece
+                for whole in requests
+                if len(whole.out)
+                for piece in self.context.cut(whole, self.window_frames)
+            ]
+        )
+
+    def run_clip(self, features: Floats) -> Floats:
+        """[channels, frames] to the graph's whole [rows, channels] output, finite or not."""
+        output = self.graph.output
+        out = np.empty((output.rows(features.shape[1]), output.channels), np.float32)
+        self.run([Piece(features, 0, out)])
+        return out
+
+    def fit_window(self, affordable_frames: int) -> int:
+        """The window for a memory budget. It always has room for some output beside its context."""
+        return max(min(affordable_frames, MAX_WINDOW_FRAMES), self.context.margin + self.context.min_frames)
+
+    @abstractmethod
+    def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
+        """As `run`, for pieces that each fit a window."""
+
+    @abstractmethod
+    def close(self) -> None: ...
