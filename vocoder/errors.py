@@ -7,3 +7,11 @@ class VocoderError(Exception):
 
 class VocoderWarning(UserWarning):
     """Something doubtful that did not stop the run, such as a fallback or an unusual mel."""
+
+
+class DeviceError(VocoderError):
+    """The GPU or its driver failed. The CPU, or another device, may still do the job."""
+
+
+class OutOfDeviceMemory(DeviceError):
+    pass

@@ -15,7 +15,8 @@ def read_architecture(config: Mapping[str, Any], source: str) -> Architecture:
     settings = Settings(config, source)
     if "gen_istft_n_fft" in settings or "istft_params" in settings:
         settings.refuse("this is an iSTFTNet or HiFT vocoder, which is not supported")
-    if "backbone" in settings or isinstance(config.get("model"), Mapping) and "init_args" in config["model"]:
+    training = config.get("model")
+    if "backbone" in settings or (isinstance(training, Mapping) and "init_args" in training):
         return Vocos(settings)
     if "upsample_factors" in settings:
         return SpeechBrainHifiGan(settings)
@@ -23,6 +24,6 @@ def read_architecture(config: Mapping[str, Any], source: str) -> Architecture:
         return SpeechT5HifiGan(settings)
     if "activation" in settings or "snake_logscale" in settings:
         return BigVgan(settings)
-    if "upsample_rates" in settings:
-        return HifiGan(settings)
-    settings.refuse("this is not a BigVGAN, HiFi-GAN or Vocos config. Name the vocoder's own with --config")
+    if "upsample_rates" not in settings:
+        settings.refuse("this is not a BigVGAN, HiFi-GAN or Vocos config. Name the right one with --config")
+    return HifiGan(settings)

@@ -18,11 +18,18 @@ _VECTORS = (
     (r"(alpha|beta)$", 0.5, 0.4),
     (r"(norm\.weight|^scale)$", 1.0, 0.3),
     (r"^mean$", -2.0, 0.5),
+    (r"^conv_post", 0.0, 0.02),
     (r"gamma$", 0.125, 0.1),  # Vocos starts them at one over its eight layers
     (r"", 0.0, 0.1),
 )
 # The same for how much a layer amplifies its input.
-_GAINS = ((r"^conv_pre|embed$", 0.2), (r"^resblocks", 0.45), (r"^conv_post", 0.1), (r"", 1.0))
+_GAINS = (
+    (r"^conv_pre|embed$", 0.2),
+    (r"^(ups|upsampler)\.\d+(\.conv)?$", 1.6),  # HiFi-GAN's make up for the leaky ReLU before them
+    (r"^resblocks", 0.45),
+    (r"^conv_post", 0.1),
+    (r"", 1.0),
+)
 _PHASE_GAIN = 35.0  # a Vocos head's phases then reach 150 rad, as trained ones do
 
 
@@ -54,8 +61,8 @@ class SeededWeights(Weights):
 def _vector(name: str, shape: tuple[int, ...]) -> Floats:
     size = shape[-1]
     if name.endswith("filter"):
-        lowpass: Floats = np.kaiser(size, 4.6638) * np.sinc((np.arange(size) - (size - 1) / 2) / 2)
-        return lowpass / float(lowpass.sum())
+        lowpass = np.kaiser(size, 4.6638) * np.sinc((np.arange(size) - (size - 1) / 2) / 2)
+        return np.asarray(lowpass / lowpass.sum(), np.float32)
     if name.endswith("window"):
         return np.hanning(size + 1)[:-1].astype(np.float32)
     centre, width = next(row[1:] for row in _VECTORS if re.search(row[0], name))

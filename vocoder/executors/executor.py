@@ -28,21 +28,19 @@ class Executor(ABC):
 
     def run(self, requests: Sequence[Piece]) -> list[Piece]:
         """Fills each request's `out`, whatever its length. Returns the parts that came out non-finite."""
-        return self.run_pieces(
-            [
-                piece
-                for whole in requests
-                if len(whole.out)
-                for piece in self.context.cut(whole, self.window_frames)
-            ]
-        )
+        pieces = [piece for whole in requests for piece in self.context.cut(whole, self.window_frames)]
+        return self.run_pieces(pieces) if pieces else []
+
+    def whole(self, features: Floats) -> Piece:
+        """A request for all the output of a [channels, frames] clip."""
+        output = self.graph.output
+        return Piece(features, 0, np.empty((output.rows(features.shape[1]), output.channels), np.float32))
 
     def run_clip(self, features: Floats) -> Floats:
-        """[channels, frames] to the graph's whole [rows, channels] output, finite or not."""
-        output = self.graph.output
-        out = np.empty((output.rows(features.shape[1]), output.channels), np.float32)
-        self.run([Piece(features, 0, out)])
-        return out
+        """The clip's [rows, channels] output, finite or not."""
+        request = self.whole(features)
+        self.run([request])
+        return request.out
 
     def fit_window(self, affordable_frames: int) -> int:
         """The window for a memory budget. It always has room for some output beside its context."""

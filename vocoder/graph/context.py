@@ -68,6 +68,8 @@ class Context:
 
     def cut(self, whole: Piece, max_frames: int) -> Iterator[Piece]:
         """`whole` as pieces of even size that each hold at most `max_frames`, overhang included."""
+        if not len(whole.out):
+            return
         wanted, rate = self.wanted_frames(whole), self.output.rate
         fits = whole.frames + self.overhang <= max_frames
         count = 1 if fits else -(-len(wanted) // (max_frames - self.margin))

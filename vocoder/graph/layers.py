@@ -45,7 +45,7 @@ def repeat_edges(x: Node, rows: int) -> Node:
 
 
 def inverse_stft(real: Node, imaginary: Node, window: Floats, hop: int, trim: int) -> Node:
-    """Samples from [frames, bins] spectra, less `trim` a side. As a matrix product, the DFT takes any size."""
+    """Samples from [frames, bins] spectra, less `trim` a side. The DFT is a matrix, of any size."""
     size, bins = len(window), np.arange(real.channels)
     roots = np.exp(2j * np.pi * np.arange(size) / size).astype(np.complex64)
     mirrored = np.where(2 * bins % size, 2, 1).astype(np.float32)  # all but DC and Nyquist stand for two bins
@@ -74,7 +74,7 @@ def upsampling_phases(lowpass: Floats) -> Floats:
 
 
 def _polyphase(kernel: Floats, stride: int) -> Floats:
-    """A transposed convolution's kernel [size, ...] as an ordinary one per output phase: [taps, stride, ...]."""
+    """A transposed convolution's kernel [size, ...] as a plain one per phase: [taps, stride, ...]."""
     if missing := -len(kernel) % stride:
         kernel = np.concatenate([kernel, np.zeros((missing, *kernel.shape[1:]), np.float32)])
     return kernel.reshape(-1, stride, *kernel.shape[1:])[::-1]

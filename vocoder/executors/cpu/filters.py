@@ -25,7 +25,7 @@ def layer_norm(node: Node, op: LayerNorm) -> Kernel:
     weight = None if op.filter_weight is None else np.ascontiguousarray(op.filter_weight[:, None])
 
     def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
-        if weight is None:
+        if weight is None or op.filter_bias is None:
             x = read(inputs[0], rows)
         else:
             x = _filtered(inputs[0], weight, op.stencil, rows) + op.filter_bias

@@ -11,7 +11,7 @@ from vocoder.graph.layers import upsampling_phases
 from vocoder.graph.node import Node
 from vocoder.graph.ops import AliasFreeSnake, Snake
 
-# A filter runs as a banded matrix on this many rows at a time: even with its zeros, BLAS beats a pass per tap.
+# A filter runs as a banded matrix on this many rows at a time: zeros and all, BLAS beats a pass per tap.
 BAND = 8
 
 

@@ -1,0 +1,107 @@
+// What every kernel shares: its buffers, its first arguments, and which rows it must compute.
+//
+// Tensors are [time, channel] in one arena, with channels padded to whole octets of finite values.
+// The grid's z axis is the piece: one clip, or a slice of one with enough context. Lengths come from
+// the piece table, so a dispatch may be larger than its work, and surplus invocations just return.
+//
+// Define ARGUMENTS before including this to append push constants.
+
+#extension GL_EXT_control_flow_attributes : require
+#include "storage.glsl"
+
+layout(local_size_x_id = 0) in;
+layout(constant_id = 0) const uint THREADS = 64;
+layout(constant_id = 1) const uint X_TYPE = F32;
+layout(constant_id = 2) const uint Y_TYPE = F32;
+
+const uint ZERO = 0, REPEAT = 1, REFLECT = 2;
+layout(constant_id = 3) const uint EDGE = ZERO;
+
+struct Piece {
+    int frames;       // its length as a clip
+    int first, last;  // the output frames that are wanted
+    int base;         // frames that the pieces before it take in every tensor
+};
+
+struct Tensor {
+    uint at;          // in 16-byte units
+    int rate, extra;  // a clip has frames * rate + extra rows
+    uint channels;
+};
+
+// A kernel never writes the tensors that it reads, so the two views of the arena do not overlap.
+layout(set = 0, binding = 0) restrict readonly buffer ArenaIn { uvec4 arena_in[]; };
+layout(set = 0, binding = 0) restrict writeonly buffer ArenaOut { uvec4 arena_out[]; };
+layout(set = 0, binding = 1) uniform Table { Piece pieces[256]; };
+layout(set = 1, binding = 0) restrict readonly buffer Weights { uvec4 weights[]; };
+
+#ifndef ARGUMENTS
+#define ARGUMENTS
+#endif
+layout(push_constant) uniform Arguments {
+    Tensor x, y;                // the first input, and the output
+    int halo_start, halo_stop;  // rows that y's readers need beyond the wanted frames
+    uint weights_at;
+    ARGUMENTS
+};
+
+#define piece pieces[gl_WorkGroupID.z]
+
+// An axis holds only 65,535 workgroups for certain, so x and y count together.
+uint group_index() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
+uint thread_index() { return group_index() * THREADS + gl_LocalInvocationID.x; }
+
+uint octets(Tensor tensor) { return (tensor.channels + 7) / 8; }
+int clip_rows(Tensor tensor) { return piece.frames * tensor.rate + tensor.extra; }
+int first_row() { return max(piece.first * y.rate + halo_start, 0); }
+int end_row() { return min(piece.last * y.rate + halo_stop, clip_rows(y)); }
+
+// For kernels with one invocation per octet of y. False if there is none left for this one.
+bool find_output(out int row, out uint octet) {
+    row = first_row() + int(thread_index() / octets(y));
+    octet = thread_index() % octets(y);
+    return row < end_row();
+}
+
+uint address(uint type, Tensor tensor, int row, uint octet) {
+    return tensor.at + (uint(piece.base * tensor.rate + row) * octets(tensor) + octet) * (type == F32 ? 2 : 1);
+}
+
+Stored fetch(uint type, Tensor tensor, int row, uint octet) {
+    uint at = address(type, tensor, row, octet);
+    if (type == F32) return Stored(arena_in[at], arena_in[at + 1]);
+    return Stored(arena_in[at], uvec4(0));
+}
+
+Octet load(uint type, Tensor tensor, int row, uint octet) { return widen(type, fetch(type, tensor, row, octet)); }
+
+// Any row of x, by the edge rule where it lies outside the clip.
+Stored fetch_input(int row, uint octet) {
+    int last = clip_rows(x) - 1;
+    if (EDGE == REFLECT) row = last - abs(last - abs(row));
+    if (EDGE == REPEAT) row = clamp(row, 0, last);
+    if (uint(row) > uint(last) || octet >= octets(x)) return Stored(uvec4(0), uvec4(0));
+    return fetch(X_TYPE, x, row, octet);
+}
+
+// Another tensor of y's shape.
+Tensor like_output(uint at) { return Tensor(at, y.rate, y.extra, y.channels); }
+
+void store(int row, uint octet, Octet value) {
+    uint at = address(Y_TYPE, y, row, octet);
+    Stored stored = narrow(Y_TYPE, value);
+    arena_out[at] = stored.low;
+    if (Y_TYPE == F32) arena_out[at + 1] = stored.high;
+}
+
+// The index-th octet of this kernel's fp32 parameters.
+Octet parameter(uint index) {
+    return widen(F32, Stored(weights[weights_at + 2 * index], weights[weights_at + 2 * index + 1]));
+}
+
+// Replaces what lies beyond a tensor's last channel.
+Octet padded(Octet value, Tensor tensor, uint octet, float padding) {
+    uvec4 channel = 8 * octet + uvec4(0, 1, 2, 3), limit = uvec4(tensor.channels);
+    return Octet(mix(vec4(padding), value[0], lessThan(channel, limit)),
+                 mix(vec4(padding), value[1], lessThan(channel + 4, limit)));
+}

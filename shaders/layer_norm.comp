@@ -1,0 +1,41 @@
+#version 450
+// y = (v - mean(v)) / sqrt(variance(v) + epsilon) * gain + bias over each row,
+// where v is x, or with TAPS > 0 a per-channel filter of x plus its own bias.
+// weights: gain, bias, then the filter's bias and its [TAPS] rows, each [channels]
+
+#define ARGUMENTS float epsilon;
+#include "kernel.glsl"
+#include "filter.glsl"
+#include "row_reduce.glsl"
+
+layout(constant_id = 10) const int TAPS = 0;
+layout(constant_id = 11) const uint HELD = 1;  // octets per invocation, kept in registers
+
+void main() {
+    int group_row = first_row() + int(group_index() * (THREADS / LANES));
+    if (group_row >= end_row()) return;
+    int row = group_row + int(gl_LocalInvocationID.x / LANES);
+    uint lane = gl_LocalInvocationID.x % LANES, width = octets(y);
+
+    Octet v[HELD];
+    float sum = 0.0, squares = 0.0;
+    [[unroll]] for (uint i = 0; i < HELD; i++) {
+        uint octet = lane + i * LANES;
+        if (octet >= width) v[i] = ZEROS;
+        else if (TAPS == 0) v[i] = widen(X_TYPE, fetch_input(row, octet));
+        else v[i] = filtered(row - TAPS / 2, octet, TAPS, 3 * width, width) + parameter(2 * width + octet);
+        sum += total(padded(v[i], y, octet, 0.0));
+    }
+    float mean = reduce_row(sum, false) / float(y.channels);
+    [[unroll]] for (uint i = 0; i < HELD; i++) {
+        v[i] = padded(v[i] - mean, y, lane + i * LANES, 0.0);
+        squares += total(matrixCompMult(v[i], v[i]));
+    }
+    float scale = inversesqrt(reduce_row(squares, false) / float(y.channels) + epsilon);
+    [[unroll]] for (uint i = 0; i < HELD; i++) {
+        uint octet = lane + i * LANES;
+        if (octet < width && row < end_row()) {
+            store(row, octet, matrixCompMult(v[i] * scale, parameter(octet)) + parameter(width + octet));
+        }
+    }
+}

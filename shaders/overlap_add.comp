@@ -1,0 +1,21 @@
+#version 450
+// host[row] = (sum of the frames of x that cover it) / (the same sum of the envelope).
+// x: [frames, size] in fp32. weights: envelope [size]. One invocation per sample.
+
+#define ARGUMENTS int hop, trim;
+#include "kernel.glsl"
+#include "host.glsl"
+
+layout(set = 0, binding = 0) restrict readonly buffer ArenaValues { float arena_values[]; };
+
+void main() {
+    int row = first_row() + int(thread_index());
+    if (row >= end_row()) return;
+    float sum = 0.0, envelope = 0.0;
+    int frame = min((row + trim) / hop, clip_rows(x) - 1);
+    for (int i = row + trim - frame * hop; i < x.channels && frame >= 0; i += hop, frame--) {
+        sum += arena_values[4 * address(F32, x, frame, 0) + i];
+        envelope += uintBitsToFloat(weights[weights_at + i / 4][i % 4]);
+    }
+    emit(row, 0, sum / envelope);
+}

@@ -1,0 +1,16 @@
+#version 450
+// y = (x + one or two more tensors) * scale
+
+#define ARGUMENTS float scale; uint others_at[2];
+#include "kernel.glsl"
+
+layout(constant_id = 10) const uint OTHERS = 2;
+
+void main() {
+    int row;
+    uint octet;
+    if (!find_output(row, octet)) return;
+    Octet sum = load(X_TYPE, x, row, octet);
+    [[unroll]] for (uint i = 0; i < OTHERS; i++) sum += load(X_TYPE, like_output(others_at[i]), row, octet);
+    store(row, octet, sum * scale);
+}

@@ -1,0 +1,64 @@
+// The types that activations are stored in. Memory is 32-bit words throughout, so that the 16-bit types
+// need no device feature; arithmetic is always fp32.
+
+const uint F32 = 0, F16 = 1, BF16 = 2;
+
+// Eight channels of one row: the unit in which tensors are laid out, read and written.
+#define Octet mat2x4
+const Octet ZEROS = Octet(0.0);
+
+Octet splat(float value) { return Octet(vec4(value), vec4(value)); }
+
+// An octet as stored. `high` is used by fp32 alone.
+struct Stored {
+    uvec4 low, high;
+};
+
+#ifdef NATIVE_FLOAT16
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#extension GL_EXT_spirv_intrinsics : require
+// RoundingModeRTE for 16 bits. Rounding to zero would add bias, and turn an overflow into a finite value.
+spirv_execution_mode(capabilities = [4467], 4462, 16);
+
+vec2 widen_f16(uint word) { return vec2(unpackFloat2x16(word)); }
+uint narrow_f16(vec2 pair) { return packFloat2x16(f16vec2(pair)); }
+#else
+vec2 widen_f16(uint word) { return unpackHalf2x16(word); }
+
+// packHalf2x16 rounds as the driver likes, so round to nearest even by hand.
+uint narrow_f16(vec2 pair) {
+    uvec2 bits = floatBitsToUint(pair), size = bits & 0x7fffffffu;
+    uvec2 halves = min((size - 0x38000000u + 0xfffu + ((size >> 13) & 1u)) >> 13, 0x7c00u);
+    halves = mix(halves, uvec2(roundEven(abs(pair) * 16777216.0)), lessThan(size, uvec2(0x38800000u)));
+    halves = mix(halves, uvec2(0x7e00u), greaterThan(size, uvec2(0x7f800000u)));
+    halves |= (bits >> 16) & 0x8000u;
+    return halves.x | halves.y << 16;
+}
+#endif
+
+vec2 widen_bf16(uint word) { return uintBitsToFloat(uvec2(word << 16, word & 0xffff0000u)); }
+
+uint narrow_bf16(vec2 pair) {
+    uvec2 bits = floatBitsToUint(pair);
+    uvec2 halves = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
+    halves = mix(halves, uvec2(0x7fc0u), greaterThan(bits & 0x7fffffffu, uvec2(0x7f800000u)));
+    return halves.x | halves.y << 16;
+}
+
+vec2 widen(uint type, uint word) { return type == F16 ? widen_f16(word) : widen_bf16(word); }
+uint narrow(uint type, vec2 pair) { return type == F16 ? narrow_f16(pair) : narrow_bf16(pair); }
+
+Octet widen(uint type, Stored stored) {
+    if (type == F32) return Octet(uintBitsToFloat(stored.low), uintBitsToFloat(stored.high));
+    uvec4 words = stored.low;
+    return Octet(widen(type, words.x), widen(type, words.y), widen(type, words.z), widen(type, words.w));
+}
+
+Stored narrow(uint type, Octet value) {
+    vec4 a = value[0], b = value[1];
+    if (type == F32) return Stored(floatBitsToUint(a), floatBitsToUint(b));
+    return Stored(uvec4(narrow(type, a.xy), narrow(type, a.zw), narrow(type, b.xy), narrow(type, b.zw)), uvec4(0));
+}
+
+// By its bits, because a driver may assume that floats are finite.
+bvec4 not_finite(vec4 value) { return equal(floatBitsToUint(value) & 0x7f800000u, uvec4(0x7f800000u)); }

@@ -1,0 +1,48 @@
+"""What a device can do, as a plain record that tests can weaken."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+DeviceKind = Literal["discrete", "integrated", "virtual", "software"]
+
+
+@dataclass(frozen=True)
+class Matrices:
+    """Cooperative matrices of [m, k] times [k, n], in fp16 with fp32 sums."""
+
+    m: int
+    n: int
+    k: int
+    subgroup: int
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    name: str
+    kind: DeviceKind
+    driver: str
+    identity: str  # changes with the device and the driver's build: the key for caches
+    memory: int  # bytes in the largest device-local heap
+    cores: int  # multiprocessors or compute units; a guess where the driver does not say
+    subgroup: int
+    max_storage_range: int
+    max_groups: int  # along the grid's x axis
+    max_threads: int
+    max_shared: int
+    float16: bool  # native conversions that round to nearest even
+    matrices: Matrices | None
+
+    def without_matrices(self) -> "Capabilities":
+        return replace(self, matrices=None)
+
+    def at_minimum(self) -> "Capabilities":
+        """The least that the Vulkan specification allows."""
+        return replace(
+            self,
+            max_storage_range=1 << 27,
+            max_groups=65_535,
+            max_threads=128,
+            max_shared=16_384,
+            float16=False,
+            matrices=None,
+        )

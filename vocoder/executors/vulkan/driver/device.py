@@ -1,0 +1,127 @@
+"""An open device: its queue, buffers and fences."""
+
+from typing import Any
+
+import numpy as np
+
+from vocoder.arrays import Array
+from vocoder.errors import DeviceError, OutOfDeviceMemory
+from vocoder.executors.vulkan.capabilities import Capabilities
+from vocoder.executors.vulkan.driver.binding import chain, check, driver_errors, ffi, lib, vk
+from vocoder.executors.vulkan.driver.instance import MATRIX_EXTENSION, Adapter
+
+_LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
+_MAPPED = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
+_CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+_USAGE = (
+    vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
+    | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
+    | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
+    | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
+)
+
+
+class Device:
+    @driver_errors()
+    def __init__(self, adapter: Adapter, capabilities: Capabilities) -> None:
+        """Enables only what `capabilities` claims, which may be less than the adapter offers."""
+        self.capabilities = capabilities
+        self.allocated = self.peak_allocated = 0  # bytes
+        self.hung = False  # work may still be running, so nothing can be freed safely
+        families = vk.vkGetPhysicalDeviceQueueFamilyProperties(adapter.handle)
+        self.family = next(i for i, f in enumerate(families) if f.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
+        self.timestamp_bits = families[self.family].timestampValidBits
+        properties = vk.vkGetPhysicalDeviceProperties(adapter.handle)
+        self.timestamp_seconds = properties.limits.timestampPeriod * 1e-9
+        memory = vk.vkGetPhysicalDeviceMemoryProperties(adapter.handle)
+        self.memory_types = [memory.memoryTypes[i].propertyFlags for i in range(memory.memoryTypeCount)]
+
+        extensions = [name for name in ["VK_KHR_portability_subset"] if name in adapter.extensions]
+        features = []
+        if capabilities.float16:
+            matrices = capabilities.matrices is not None
+            features.append(vk.VkPhysicalDeviceVulkan12Features(shaderFloat16=1, vulkanMemoryModel=matrices))
+        if capabilities.matrices:
+            extensions.append(MATRIX_EXTENSION)
+            features += [
+                vk.VkPhysicalDeviceCooperativeMatrixFeaturesKHR(cooperativeMatrix=1),
+                vk.VkPhysicalDeviceVulkan13Features(
+                    subgroupSizeControl=1, computeFullSubgroups=1, maintenance4=1
+                ),
+            ]
+        queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, pQueuePriorities=[1.0])
+        info = vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue], ppEnabledExtensionNames=extensions or None)
+        self.handle = vk.vkCreateDevice(adapter.handle, chain(info, *features), None)
+        self.queue = vk.vkGetDeviceQueue(self.handle, self.family, 0)
+        pool = vk.VkCommandPoolCreateInfo(queueFamilyIndex=self.family)
+        self.command_pool = vk.vkCreateCommandPool(self.handle, pool, None)
+
+    def drain(self) -> None:
+        """Waits for submitted work, so that what it uses can be freed. A lost device returns at once."""
+        if not self.hung:
+            lib.vkDeviceWaitIdle(self.handle)
+
+    def close(self) -> None:
+        vk.vkDestroyCommandPool(self.handle, self.command_pool, None)
+        vk.vkDestroyDevice(self.handle, None)
+
+
+class Buffer:
+    """Device-local memory, or with `mapped` host memory that the GPU reaches too, as `bytes`."""
+
+    bytes: Array
+
+    @driver_errors()
+    def __init__(self, device: Device, size: int, *, mapped: bool = False) -> None:
+        self._device, self.size = device, size
+        self.handle = vk.vkCreateBuffer(device.handle, vk.VkBufferCreateInfo(size=size, usage=_USAGE), None)
+        try:
+            self._memory = self._allocate((_MAPPED | _CACHED, _MAPPED) if mapped else (_LOCAL,))
+        except BaseException:
+            vk.vkDestroyBuffer(device.handle, self.handle, None)
+            raise
+        vk.vkBindBufferMemory(device.handle, self.handle, self._memory, 0)
+        if mapped:
+            self.bytes = np.frombuffer(vk.vkMapMemory(device.handle, self._memory, 0, size, 0), np.uint8)
+        device.allocated += size
+        device.peak_allocated = max(device.peak_allocated, device.allocated)
+
+    def _allocate(self, preferences: tuple[int, ...]) -> Any:
+        needs = vk.vkGetBufferMemoryRequirements(self._device.handle, self.handle)
+        for wanted in preferences:
+            for index, flags in enumerate(self._device.memory_types):
+                if needs.memoryTypeBits >> index & 1 and flags & wanted == wanted:
+                    info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=index)
+                    try:
+                        return vk.vkAllocateMemory(self._device.handle, info, None)
+                    except vk.VkErrorOutOfDeviceMemory:
+                        continue  # another type may sit on a larger heap
+        raise OutOfDeviceMemory(f"the GPU has no room for {self.size >> 20} MiB more")
+
+    def close(self) -> None:
+        vk.vkDestroyBuffer(self._device.handle, self.handle, None)
+        vk.vkFreeMemory(self._device.handle, self._memory, None)
+        self._device.allocated -= self.size
+
+
+class Fence:
+    @driver_errors()
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self.handle = vk.vkCreateFence(device.handle, vk.VkFenceCreateInfo(), None)
+        self._handles = ffi.new("VkFence[]", [self.handle])
+        # A window takes a fraction of a second, but a software driver compiles as it goes.
+        self.patience = 600.0 if device.capabilities.kind == "software" else 30.0
+
+    @driver_errors()
+    def wait(self) -> None:
+        """Waits for the signal, and clears it."""
+        result = lib.vkWaitForFences(self._device.handle, 1, self._handles, 1, int(self.patience * 1e9))
+        if result == vk.VK_TIMEOUT:
+            self._device.hung = True
+            raise DeviceError(f"the GPU did not answer within {self.patience:g} s")
+        check(result)
+        check(lib.vkResetFences(self._device.handle, 1, self._handles))
+
+    def close(self) -> None:
+        vk.vkDestroyFence(self._device.handle, self.handle, None)

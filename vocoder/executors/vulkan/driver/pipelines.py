@@ -1,0 +1,90 @@
+"""Compiles shaders, in parallel and through a cache on disk, since one can take most of a second."""
+
+import os
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from vocoder import cache
+from vocoder.executors.vulkan.driver.binding import chain, driver_errors, ffi, lib, vk
+from vocoder.executors.vulkan.driver.descriptors import create_set_layouts
+from vocoder.executors.vulkan.driver.device import Device
+from vocoder.executors.vulkan.shader import Shader, sources_digest
+
+PUSH_BYTES = 128
+COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
+_FULL_SUBGROUPS = 2  # a stage flag that the vulkan package has no value for
+
+
+class Pipelines:
+    """All pipelines share one layout."""
+
+    @driver_errors()
+    def __init__(self, device: Device) -> None:
+        self._device = device.handle
+        self._compiled: dict[Shader, Any] = {}
+        self.set_layouts = create_set_layouts(device)
+        push = vk.VkPushConstantRange(stageFlags=COMPUTE, size=PUSH_BYTES)
+        layout = vk.VkPipelineLayoutCreateInfo(pSetLayouts=self.set_layouts, pPushConstantRanges=[push])
+        self.layout = vk.vkCreatePipelineLayout(self._device, layout, None)
+
+        self._cache_key = f"pipelines {device.capabilities.identity} {sources_digest()}"
+        saved = cache.read(self._cache_key) or b""
+        self._saved_size = len(saved)
+        info = vk.VkPipelineCacheCreateInfo(initialDataSize=len(saved), pInitialData=ffi.from_buffer(saved))
+        self._cache = vk.vkCreatePipelineCache(self._device, info, None)
+
+    def __getitem__(self, shader: Shader) -> Any:
+        return self._compiled[shader]
+
+    def __len__(self) -> int:
+        return len(self._compiled)
+
+    def compile(self, shaders: Iterable[Shader]) -> None:
+        if missing := set(shaders) - self._compiled.keys():
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(self._compile, missing))
+            self._save()
+
+    def close(self) -> None:
+        for pipeline in self._compiled.values():
+            vk.vkDestroyPipeline(self._device, pipeline, None)
+        vk.vkDestroyPipelineCache(self._device, self._cache, None)
+        vk.vkDestroyPipelineLayout(self._device, self.layout, None)
+        for layout in self.set_layouts:
+            vk.vkDestroyDescriptorSetLayout(self._device, layout, None)
+
+    @driver_errors()
+    def _compile(self, shader: Shader) -> None:
+        constants = shader.constants_by_id()
+        entries = [vk.VkSpecializationMapEntry(number, 4 * i, 4) for i, number in enumerate(constants)]
+        values = ffi.new("uint32_t[]", list(constants.values()))
+        specialisation = vk.VkSpecializationInfo(pMapEntries=entries, dataSize=4 * len(entries), pData=values)
+        code = shader.code
+        module = vk.vkCreateShaderModule(
+            self._device, vk.VkShaderModuleCreateInfo(codeSize=len(code), pCode=code), None
+        )
+        try:
+            stage = vk.VkPipelineShaderStageCreateInfo(
+                stage=COMPUTE, module=module, pName="main", pSpecializationInfo=specialisation
+            )
+            size = vk.VkPipelineShaderStageRequiredSubgroupSizeCreateInfo(
+                requiredSubgroupSize=shader.subgroup
+            )
+            if shader.subgroup:
+                chain(stage, size).flags = _FULL_SUBGROUPS
+            info = vk.VkComputePipelineCreateInfo(stage=stage, layout=self.layout)
+            self._compiled[shader] = vk.vkCreateComputePipelines(self._device, self._cache, 1, [info], None)[
+                0
+            ]
+        finally:
+            vk.vkDestroyShaderModule(self._device, module, None)
+
+    def _save(self) -> None:
+        size = ffi.new("size_t*")
+        lib.vkGetPipelineCacheData(self._device, self._cache, size, ffi.NULL)
+        if size[0] > self._saved_size:
+            data = ffi.new("char[]", size[0])
+            if lib.vkGetPipelineCacheData(self._device, self._cache, size, data) == vk.VK_SUCCESS:
+                cache.write(self._cache_key, ffi.buffer(data, size[0])[:])
+                self._saved_size = size[0]

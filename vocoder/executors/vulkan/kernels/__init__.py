@@ -1,0 +1,1 @@
+"""For each op: which shader runs it, with what weights, arguments and grid."""

@@ -1,0 +1,91 @@
+"""The form of a GPU kernel, and what shaders/kernel.glsl and shaders/host.glsl fix for all of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from vocoder.arrays import Array, Floats
+from vocoder.executors.executor import Precision
+from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
+from vocoder.executors.vulkan.shader import Shader
+from vocoder.graph.node import Node
+
+MAX_PIECES = 256
+TABLE_BYTES = 16 * MAX_PIECES
+HOST_HEADER = TABLE_BYTES + 4 * MAX_PIECES
+THREADS = 128  # the largest workgroup that every device runs
+
+# The shaders' constants, by position.
+F32, F16, BF16, CONSTANT = range(4)
+EDGES = ("zero", "repeat", "reflect")
+ACTIVATIONS = (None, "leaky", "gelu", "tanh", "clamp", "sin", "cos", "sqr", "exp", "log")
+OPERATORS = ("add", "sub", "mul", "div", "min")
+
+
+class Launch(NamedTuple):
+    shader: Shader
+    groups: int  # per piece
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """`launch(rows, pieces)` suits the shader and its grid to the most output rows in any piece."""
+
+    launch: Callable[[int, int], Launch]
+    arguments: tuple[int | float | Node, ...] = ()  # a node stands for its address
+    weights: Callable[[], Array] | None = None  # called once, on a worker thread
+    flops: int = 0  # per output row; only convolutions count
+    to_host: bool = False  # writes the host buffer in place of the arena
+
+
+@dataclass(frozen=True)
+class Target:
+    """A device and a precision to build kernels for."""
+
+    capabilities: Capabilities
+    precision: Precision
+    fragment_order: Array | None = None  # None where matrices are not to be used
+
+    def storage(self, node: Node) -> int:
+        if node.is_constant:
+            return CONSTANT
+        return F32 if node.wide else {"fp16": F16, "bf16": BF16}.get(self.precision, F32)
+
+    def row_bytes(self, node: Node) -> int:
+        return octets(node.channels) * (32 if self.storage(node) == F32 else 16)
+
+    def constants(self, node: Node) -> dict[str, int]:
+        x = node.inputs[0] if node.inputs else node
+        edge = EDGES.index(node.op.stencil.edge)
+        return {"THREADS": THREADS, "X_TYPE": self.storage(x), "Y_TYPE": self.storage(node), "EDGE": edge}
+
+    def shader(self, kernel: str, node: Node, **constants: int) -> Shader:
+        variant = "float16" if self.capabilities.float16 else "portable"
+        return Shader(f"{kernel}.{variant}", tuple((self.constants(node) | constants).items()))
+
+
+def matrix_shader(kernel: str, matrices: Matrices, **constants: int) -> Shader:
+    shape = {"M": matrices.m, "N": matrices.n, "K": matrices.k, "SUBGROUP": matrices.subgroup}
+    return Shader(f"{kernel}.matrix", tuple((shape | constants).items()), matrices.subgroup)
+
+
+def spread(shader: Shader, threads_per_row: int) -> Callable[[int, int], Launch]:
+    """The launch of a kernel whose shape does not depend on the length."""
+    return lambda rows, pieces: Launch(shader, ceil_div(rows * threads_per_row, THREADS))
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def octets(channels: int) -> int:
+    return ceil_div(channels, 8)
+
+
+def padded(values: Floats, channels: int) -> Floats:
+    """`values`, broadcast to `channels` along the last axis and then padded with zeros to whole octets."""
+    result = np.zeros((*values.shape[:-1], 8 * octets(channels)), np.float32)
+    result[..., :channels] = values
+    return result

@@ -1,0 +1,33 @@
+"""From a node to its kernel."""
+
+from collections.abc import Callable
+from typing import Any
+
+from vocoder.executors.vulkan.kernels import conv, filters, pointwise, snake, transfer
+from vocoder.executors.vulkan.kernels.kernel import Kernel, Target
+from vocoder.graph import ops
+from vocoder.graph.node import Graph, Node
+
+KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel]] = {
+    ops.Input: transfer.load_input,
+    transfer.StoreOutput: transfer.store_output,
+    ops.OverlapAdd: transfer.overlap_add,
+    ops.Unary: pointwise.unary,
+    ops.Binary: pointwise.binary,
+    ops.ScaledSum: pointwise.scaled_sum,
+    ops.Conv: conv.conv,
+    ops.Filter: filters.fir_filter,
+    ops.LayerNorm: filters.layer_norm,
+    ops.Snake: snake.snake,
+    ops.AliasFreeSnake: snake.alias_free_snake,
+}
+
+
+def ending_on_host(graph: Graph) -> Graph:
+    if isinstance(graph.output.op, ops.OverlapAdd):
+        return graph
+    return Graph(graph.output.apply(transfer.StoreOutput()).named("output"))
+
+
+def lower(node: Node, target: Target) -> Kernel:
+    return KERNELS[type(node.op)](node, node.op, target)

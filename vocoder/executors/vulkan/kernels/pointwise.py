@@ -1,0 +1,37 @@
+"""Kernels that work on each value alone."""
+
+from vocoder.executors.vulkan.kernels.kernel import (
+    ACTIVATIONS,
+    OPERATORS,
+    Kernel,
+    Target,
+    octets,
+    padded,
+    spread,
+)
+from vocoder.graph.node import Node
+from vocoder.graph.ops import Binary, Constant, ScaledSum, Unary
+
+
+def unary(node: Node, op: Unary, target: Target) -> Kernel:
+    shader = target.shader("unary", node, ACTIVATION=ACTIVATIONS.index(op.kind))
+    return Kernel(spread(shader, octets(node.channels)), (float(op.slope),))
+
+
+def binary(node: Node, op: Binary, target: Target) -> Kernel:
+    other = node.inputs[1]
+    shader = target.shader(
+        "binary", node, OPERATOR=OPERATORS.index(op.kind), OTHER_TYPE=target.storage(other)
+    )
+    values = [source.op.value for source in node.inputs if isinstance(source.op, Constant)]
+    return Kernel(
+        spread(shader, octets(node.channels)),
+        (other, other.rate, other.extra, other.channels),
+        (lambda: padded(values[0], len(values[0]))) if values else None,
+    )
+
+
+def scaled_sum(node: Node, op: ScaledSum, target: Target) -> Kernel:
+    others = node.inputs[1:]
+    shader = target.shader("scaled_sum", node, OTHERS=len(others))
+    return Kernel(spread(shader, octets(node.channels)), (op.scale, *others))

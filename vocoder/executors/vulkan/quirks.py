@@ -1,0 +1,19 @@
+"""Drivers that advertise more than they deliver. Each entry gives its source."""
+
+# VkDriverId
+AMD_PROPRIETARY, AMD_OPEN_SOURCE = 1, 2
+INTEL_WINDOWS, INTEL_MESA = 5, 6
+QUALCOMM, TURNIP = 8, 18
+
+
+def fakes_matrices(driver: int, min_subgroup: int, accelerated_mixed_dot: bool) -> bool:
+    """Whether this driver's cooperative matrices are emulated, slower than plain code, or unsafe."""
+    if driver in (AMD_PROPRIETARY, AMD_OPEN_SOURCE):
+        # ggml: these list matrices on every GPU, but only RDNA3 and later have them. Those are also
+        # the first with subgroups of 32 and a fast mixed-sign dot product.
+        return not (min_subgroup == 32 and accelerated_mixed_dot)
+    if driver in (INTEL_WINDOWS, INTEL_MESA):
+        # ggml: a loss before Xe2, the first generation whose smallest subgroup is 16.
+        return min_subgroup < 16
+    # ncnn: Adreno's matrices need workarounds, and Turnip crashes on the full subgroups that they require.
+    return driver in (QUALCOMM, TURNIP)

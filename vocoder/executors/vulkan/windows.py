@@ -1,0 +1,50 @@
+"""Groups pieces into windows, each one submission to the GPU."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from vocoder.executors.vulkan.kernels.kernel import MAX_PIECES
+from vocoder.graph.context import Context, Piece
+from vocoder.graph.node import Node
+
+
+class Shape(NamedTuple):
+    """Upper bounds on a window, rounded so that many windows share one recording."""
+
+    frames: int  # in any piece
+    wanted: int  # output frames of any piece
+    pieces: int
+
+    @classmethod
+    def of(cls, window: Sequence[Piece], context: Context) -> "Shape":
+        frames = max(piece.frames for piece in window) + context.overhang
+        wanted = max(len(context.wanted_frames(piece)) for piece in window)
+        return cls(round_up(frames), round_up(wanted), round_up(len(window)))
+
+    def rows(self, node: Node, context: Context) -> int:
+        """The most rows of `node` that a piece computes."""
+        if not node.inputs:
+            return self.frames
+        halo = context.halo[node]
+        return max(1, min(self.frames * node.rate, self.wanted * node.rate + halo.stop - halo.start))
+
+
+def round_up(count: int) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on."""
+    step = 1 << max(0, count.bit_length() - 2)
+    return -(-count // step) * step
+
+
+def fill_windows(pieces: Sequence[Piece], context: Context, capacity: int) -> Iterator[list[Piece]]:
+    """Longest first, since every piece of a window gets the grid of the longest one."""
+    window: list[Piece] = []
+    used = 0
+    for piece in sorted(pieces, key=lambda piece: -piece.frames):
+        room = piece.frames + context.overhang
+        if window and (used + room > capacity or len(window) == MAX_PIECES or 4 * room < window[0].frames):
+            yield window
+            window, used = [], 0
+        window.append(piece)
+        used += room
+    if window:
+        yield window

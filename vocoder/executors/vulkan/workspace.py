@@ -1,0 +1,124 @@
+"""The memory that windows run in, and their recorded commands."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+
+import numpy as np
+
+from vocoder.executors.vulkan.driver.commands import Commands, Timestamps
+from vocoder.executors.vulkan.driver.descriptors import WORKSPACE_SET, DescriptorSet
+from vocoder.executors.vulkan.driver.device import Buffer, Fence
+from vocoder.executors.vulkan.kernels.kernel import HOST_HEADER, TABLE_BYTES
+from vocoder.executors.vulkan.program import Program
+from vocoder.executors.vulkan.windows import Shape
+from vocoder.graph.context import Piece
+from vocoder.graph.node import Node
+
+MAX_RECORDINGS = 64
+PAGE_VALUES = 1024
+# For a recording's surplus pieces: no frames, and wanted rows that end before any halo begins.
+NO_PIECE = np.array([0, 0, -(1 << 16), 0], np.int32)
+
+
+class Workspace:
+    """An arena for `capacity` frames, and two lanes: the host fills or empties one while the other runs."""
+
+    def __init__(self, program: Program, capacity: int, submission_flops: float) -> None:
+        self.program, self.capacity, self.submission_flops = program, capacity, submission_flops
+        device = program.gpu.device
+        with program.gpu.temporaries() as stack:
+            self.arena = stack.enter_context(closing(Buffer(device, capacity * program.plan.size)))
+            self.table = stack.enter_context(closing(Buffer(device, TABLE_BYTES)))
+            self.lanes = [Lane(self, stack) for _ in range(2)]
+            self._owned = stack.pop_all()
+
+    def close(self) -> None:
+        self.program.gpu.release(self._owned)
+
+
+class Lane:
+    def __init__(self, workspace: Workspace, owner: ExitStack) -> None:
+        self._workspace, self._program = workspace, workspace.program
+        gpu, graph = self._program.gpu, self._program.graph
+        inputs = workspace.capacity * graph.input.channels
+        outputs = workspace.capacity * graph.output.rate * graph.output.channels
+        self._host = owner.enter_context(
+            closing(Buffer(gpu.device, HOST_HEADER + 4 * (inputs + outputs), mapped=True))
+        )
+        self._fence = owner.enter_context(closing(Fence(gpu.device)))
+        buffers = (workspace.arena, workspace.table, self._host)
+        self._set = DescriptorSet(gpu.device, gpu.pipelines.set_layouts, WORKSPACE_SET, buffers)
+        owner.callback(self._set.close)
+        self._recordings: dict[Shape, Commands] = {}
+        owner.callback(self._forget_recordings)
+
+        self._table = self._host.bytes[:TABLE_BYTES].view(np.int32).reshape(-1, 4)
+        self._failed = self._host.bytes[TABLE_BYTES:HOST_HEADER].view(np.uint32)
+        values = self._host.bytes[HOST_HEADER:].view(np.float32)
+        self._inputs, self._outputs = values[:inputs], values[inputs:].reshape(-1, graph.output.channels)
+        self._running: list[tuple[Piece, int]] = []  # each with its first row in the outputs
+
+    def start(self, window: Sequence[Piece], commands: Commands | None = None) -> None:
+        context = self._program.context
+        if commands is None:
+            shape = Shape.of(window, context)
+            if shape not in self._recordings:
+                if len(self._recordings) == MAX_RECORDINGS:
+                    self._forget_recordings()
+                self._recordings[shape] = self.record(shape, self._program.levels)
+            commands = self._recordings[shape]
+
+        self._table[:], self._failed[:] = NO_PIECE, 0
+        base = 0
+        for index, piece in enumerate(window):
+            wanted, features = context.wanted_frames(piece), piece.features
+            self._table[index] = piece.frames, wanted.start, wanted.stop, base
+            self._inputs[base * len(features) :][: features.size].reshape(features.shape)[:] = features
+            self._running.append((piece, base * context.output.rate + piece.start))
+            base += piece.frames + context.overhang
+        commands.submit(self._fence)
+
+    def finish(self) -> list[Piece]:
+        """Waits for the window, if one is running. Returns its pieces that came out non-finite."""
+        running, self._running = self._running, []
+        if not running:
+            return []
+        for piece, _ in running:
+            piece.out[::PAGE_VALUES] = 0  # takes the page faults while the GPU is still working
+        self._fence.wait()
+        for piece, first in running:
+            piece.out[:] = self._outputs[first : first + len(piece.out)]
+        return [piece for (piece, _), failed in zip(running, self._failed, strict=False) if failed]
+
+    def record(
+        self, shape: Shape, steps: Sequence[Sequence[Node]], times: Timestamps | None = None
+    ) -> Commands:
+        """The nodes of each step run together. `times` gets a timestamp around every step."""
+        program, workspace = self._program, self._workspace
+        launches = program.launches(shape)
+        program.gpu.pipelines.compile(launch.shader for launch in launches.values())
+        commands = Commands(program.gpu.device)
+        commands.barrier(after="copy")  # the other lane's window shares the table and the arena
+        commands.copy(self._host, workspace.table, TABLE_BYTES)
+        commands.barrier(before="copy")
+        if times:
+            commands.timestamp(times, 0)
+        frames, flops = min(shape.frames * shape.pieces, workspace.capacity), 0
+        for index, step in enumerate(steps, start=1):
+            for node in step:
+                work = frames * program.frame_flops(node)
+                if flops and flops + work > workspace.submission_flops:
+                    commands.split()
+                    flops = 0
+                flops += work
+                program.record(commands, node, launches[node], shape.pieces, self._set, workspace.capacity)
+            commands.barrier()
+            if times:
+                commands.timestamp(times, index)
+        commands.barrier(after="host")
+        commands.finish()
+        return commands
+
+    def _forget_recordings(self) -> None:
+        while self._recordings:
+            self._recordings.popitem()[1].close()
