@@ -1,0 +1,46 @@
+"""A model before it meets a device: its architecture, and the graph that holds its weights."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from vocoder import catalog
+from vocoder.architectures.architecture import Architecture
+from vocoder.architectures.families import read_architecture
+from vocoder.architectures.seeded import SeededWeights
+from vocoder.architectures.weights import Weights
+from vocoder.errors import VocoderError
+from vocoder.formats.checkpoint import file_digest, read_checkpoint
+from vocoder.formats.config import read_config
+from vocoder.graph.node import Graph
+from vocoder.sources import ModelFiles
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    architecture: Architecture
+    graph: Graph  # of primitive ops
+    digest: str  # of the weights and the config
+
+    @classmethod
+    def read(cls, files: ModelFiles) -> "Definition":
+        architecture = architecture_of(files)
+        with ThreadPoolExecutor(1) as pool:
+            digests = pool.map(file_digest, (files.checkpoint, files.config))
+            graph = architecture.build(Weights(read_checkpoint(files.checkpoint), str(files.checkpoint)))
+            return cls(files.name, architecture, graph, "-".join(digests))
+
+    @classmethod
+    def seeded(cls, name: str) -> "Definition":
+        """A catalog model with made-up weights. It makes noise, at the real model's speed."""
+        entry = catalog.find(name)
+        if entry is None:
+            raise VocoderError(f"{name}: only catalog models can be seeded. `vocoder models` lists them.")
+        architecture = read_architecture(entry.config, entry.name)
+        graph = architecture.build(SeededWeights())
+        return cls(f"{entry.name} (seeded weights)", architecture, graph, f"seeded {entry.config}")
+
+
+def architecture_of(files: ModelFiles) -> Architecture:
+    """Reads the config alone, which is enough to make the model's mels."""
+    return read_architecture(read_config(files.config), str(files.config))

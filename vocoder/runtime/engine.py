@@ -1,0 +1,163 @@
+"""Runs a model on the device and at the precision that were asked for, or the best that prove right."""
+
+import threading
+import warnings
+import weakref
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Literal, get_args
+
+from vocoder.definition import Definition
+from vocoder.errors import DeviceError, VocoderError, VocoderWarning
+from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.executor import Executor, Precision
+from vocoder.graph.context import Piece
+from vocoder.graph.rules import fuse
+from vocoder.runtime.probe import Probe
+
+if TYPE_CHECKING:
+    from vocoder.executors.vulkan.executor import VulkanExecutor
+    from vocoder.executors.vulkan.gpu import Gpu
+
+PrecisionRequest = Literal["auto", "fp32", "split", "fp16", "bf16"]
+
+PROMISED_SNR = 40.0  # dB, with default settings
+PROBE_SNR = 43.0  # leaves a margin for inputs that are harder than the probe
+BROKEN_SNR = 10.0  # no 16-bit type is this bad on a working driver
+
+
+def check_precision(precision: str, device: str) -> None:
+    if precision not in get_args(PrecisionRequest):
+        raise VocoderError(f"{precision!r} is not a precision. Use {', '.join(get_args(PrecisionRequest))}.")
+    if device == "cpu" and precision not in ("auto", "fp32"):
+        raise VocoderError(f"The CPU computes in fp32 alone, so {precision} needs a GPU. Drop --precision.")
+
+
+class Engine:
+    """Safe to share between threads. `auto` may fall back, and says so; an explicit choice fails instead."""
+
+    executor: Executor
+    device: str
+
+    def __init__(
+        self,
+        definition: Definition,
+        device: str,
+        precision: PrecisionRequest,
+        fused: bool,
+        open_gpu: "Callable[[], Gpu] | None",
+    ) -> None:
+        self.graph, self.fusions = fuse(definition.graph) if fused else (definition.graph, Counter[str]())
+        self.notes: list[str] = []  # why it is not running on a GPU in fp16
+        self.gpu: Gpu | None = None
+        self._name, self._fused = definition.name, fused
+        self._asked_device, self._asked_precision = device, precision
+        self._lock = threading.Lock()
+        self._owned = ExitStack()
+        weakref.finalize(self, self._owned.close).atexit = False  # at exit, the system frees it sooner
+        self._fp32: Executor | None = None  # for windows that overflow
+        self._closed = False
+        try:
+            if open_gpu is None:
+                self._use_cpu()
+            else:
+                self._use_gpu(self._owned.enter_context(closing(open_gpu())), definition)
+        except DeviceError as error:
+            self._fall_back(error)
+        except BaseException:
+            self._owned.close()
+            raise
+
+    def run(self, requests: Sequence[Piece]) -> None:
+        """Fills each request with finite samples, or raises."""
+        with self._lock:
+            if self._closed:
+                raise VocoderError(f"{self._name}: the model is closed. Load it again.")
+            try:
+                self._run(requests)
+            except DeviceError as error:
+                self._fall_back(error)
+                self._run(requests)
+
+    def close(self) -> None:
+        with self._lock:
+            self._release()
+
+    def _run(self, requests: Sequence[Piece]) -> None:
+        failed = self.executor.run(requests)
+        precision = self.executor.precision
+        if failed and self.gpu and precision != "fp32":
+            if self._asked_precision != "auto":
+                raise VocoderError(
+                    f"{self._name}: this mel overflows {precision}. Use --precision auto or fp32."
+                )
+            if not self._fp32:
+                self._fp32 = self._owned.enter_context(closing(self._on_gpu(self.gpu, "fp32")))
+                self._warn(f"part of the input overflows {precision}, so such parts are redone in fp32")
+            failed = self._fp32.run(failed)
+        if failed:
+            raise VocoderError(
+                f"{self._name}: even fp32 overflows. Check the mel's scale and the checkpoint."
+            )
+
+    def _use_cpu(self) -> None:
+        self.executor = self._owned.enter_context(
+            closing(CpuExecutor(self.graph, spectral_convs=self._fused))
+        )
+        self.device = "cpu (NumPy)"
+
+    def _use_gpu(self, gpu: "Gpu", definition: Definition) -> None:
+        self.gpu, self.device = gpu, f"vulkan:{gpu.index} ({gpu.capabilities.name})"
+        probe = Probe(self.graph, definition.architecture.recipe, definition.digest, gpu.capabilities)
+        for precision, needed in self._candidates(gpu):
+            reached = probe.known(precision)
+            if reached is None or reached >= needed:
+                with ExitStack() as stack:
+                    executor = stack.enter_context(closing(self._on_gpu(gpu, precision)))
+                    reached = probe.measure(executor) if reached is None else reached
+                    if reached >= needed:
+                        self.executor = executor
+                        self._owned.push(stack.pop_all())
+                        if reached < PROMISED_SNR:
+                            self._warn(f"{precision} reaches only {reached:.0f} dB against fp32")
+                        return
+            self.notes.append(f"{precision} reached {reached:.0f} dB on the probe, of {needed:.0f} needed")
+        raise DeviceError(f"its results are wrong ({'; '.join(self.notes)})")
+
+    def _candidates(self, gpu: "Gpu") -> list[tuple[Precision, float]]:
+        """Precisions to try, fastest first, each with the SNR that it must reach."""
+        asked, matrices = self._asked_precision, gpu.capabilities.matrices
+        if asked == "split" and not matrices:
+            raise DeviceError("it has no cooperative matrices, which split needs")
+        if asked != "auto":
+            return [(asked, BROKEN_SNR if asked in ("fp16", "bf16") else PROBE_SNR)]
+        order: list[Precision] = ["fp16", "split", "fp32"] if matrices else ["fp16", "fp32"]
+        return [(precision, PROBE_SNR) for precision in order]
+
+    def _on_gpu(self, gpu: "Gpu", precision: Precision) -> "VulkanExecutor":
+        from vocoder.executors.vulkan.executor import VulkanExecutor  # needs a Vulkan loader
+
+        return VulkanExecutor(self.graph, gpu, precision)
+
+    def _fall_back(self, error: DeviceError) -> None:
+        cause = f"{self.device}: {error}" if self.gpu else str(error)
+        found_gpu = self.gpu is not None
+        self._release()
+        if self._asked_device != "auto" or self._asked_precision not in ("auto", "fp32"):
+            raise DeviceError(
+                f"Cannot decode with device {self._asked_device} and precision {self._asked_precision}: "
+                f"{cause}. `vocoder devices` shows what there is; with both on auto, the CPU takes over."
+            ) from None
+        self.notes = [cause]
+        if found_gpu:
+            self._warn(f"{cause}. The CPU takes over")
+        self._use_cpu()
+        self._closed = False
+
+    def _release(self) -> None:
+        self._closed, self.gpu, self._fp32 = True, None, None
+        self._owned.close()
+
+    def _warn(self, message: str) -> None:
+        warnings.warn(f"{self._name}: {message}.", VocoderWarning, stacklevel=2)
