@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +32,20 @@ def locate(model: str | os.PathLike[str], config: str | os.PathLike[str] | None 
 
     Downloads the generator and its config when they are not in the Hugging Face cache.
     """
+    name, checkpoint, config_file = _find(model, config)
+    return ModelFiles(name, checkpoint(), config_file)
+
+
+def locate_config(model: str, config: Path | None = None) -> Path:
+    """As `locate`, for the config alone. The weights are not downloaded."""
+    return _find(model, config)[2]
+
+
+# The name, a call that fetches the checkpoint, and the config.
+_Found = tuple[str, Callable[[], Path], Path]
+
+
+def _find(model: str | os.PathLike[str], config: str | os.PathLike[str] | None) -> _Found:
     path = Path(model).expanduser()
     given = None if config is None else Path(config).expanduser()
     try:
@@ -53,10 +67,10 @@ def locate(model: str | os.PathLike[str], config: str | os.PathLike[str] | None 
     )
 
 
-def _local(path: Path, config: Path | None) -> ModelFiles:
+def _local(path: Path, config: Path | None) -> _Found:
     checkpoint = path / _pick_checkpoint(_file_names(path), path) if path.is_dir() else path
     name = Path(os.path.abspath(path)).name  # noqa: PTH100 (resolve() would follow the cache's links)
-    return ModelFiles(name, checkpoint, config or _config_beside(checkpoint))
+    return name, lambda: checkpoint, config or _config_beside(checkpoint)
 
 
 def _file_names(folder: Path) -> list[str]:
@@ -90,7 +104,7 @@ def _config_beside(checkpoint: Path) -> Path:
     return checkpoint.parent / found[0]
 
 
-def _from_catalog(entry: catalog.Entry, config: Path | None) -> ModelFiles:
+def _from_catalog(entry: catalog.Entry, config: Path | None) -> _Found:
     def fetch(name: str) -> Path:
         if local := entry.local_file(name):
             return local
@@ -102,11 +116,10 @@ def _from_catalog(entry: catalog.Entry, config: Path | None) -> ModelFiles:
             "and give that folder as the model."
         )
 
-    config = config or fetch(entry.config_file)
-    return ModelFiles(entry.name, fetch(entry.checkpoint_file), config)
+    return entry.name, lambda: fetch(entry.checkpoint_file), config or fetch(entry.config_file)
 
 
-def _from_hub(repo: str, config: Path | None) -> ModelFiles:
+def _from_hub(repo: str, config: Path | None) -> _Found:
     import huggingface_hub
 
     with _hub_errors(repo):
@@ -124,8 +137,7 @@ def _from_hub(repo: str, config: Path | None) -> ModelFiles:
     configs = [name for name in _CONFIG_NAMES if name in names]
     if not (config or configs):
         raise VocoderError(f"{repo}: it holds no config. Name the model's JSON or YAML config with --config.")
-    config = config or fetch(configs[0])
-    return ModelFiles(repo, fetch(checkpoint), config)
+    return repo, lambda: fetch(checkpoint), config or fetch(configs[0])
 
 
 def _download(repo: str, name: str) -> Path:

@@ -91,6 +91,12 @@ def mel_shapes(path: Path) -> list[tuple[int, ...]]:
         return [stored.shape for stored in arrays.values() if _could_be_mel(stored)]
 
 
+def mel_recipe(path: Path) -> MelRecipe | None:
+    """The recipe that `write_mel` stored in a .npz. None for any other mel."""
+    with _open_arrays(path) as arrays:
+        return MelRecipe(**metadata["recipe"]) if (metadata := _metadata(arrays)) else None
+
+
 def mel_fingerprint(path: Path) -> str | None:
     """The fingerprint that `write_mel` stored in a .npz. None for any other file, or a missing one."""
     try:

@@ -1,0 +1,56 @@
+"""The `vocoder` command."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from vocoder import __version__
+from vocoder.commands.console import clean_stops, plain_messages
+from vocoder.commands.convert import decode, mel, resynth
+from vocoder.commands.demo import demo
+from vocoder.commands.devices import devices
+from vocoder.commands.models import models
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # quicker to start, and brackets in a path stay as they are
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command()(demo)
+app.command()(decode)
+app.command()(mel)
+app.command()(resynth)
+app.command()(devices)
+app.command()(models)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"vocoder {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Mel spectrograms to audio with BigVGAN, Vocos and HiFi-GAN checkpoints, on any GPU or the CPU.
+
+    Start with `vocoder demo`.
+    """
+
+
+def run(arguments: Sequence[str] | None = None) -> None:
+    """Always ends in SystemExit."""
+    with plain_messages():
+        app(arguments, prog_name="vocoder")
+
+
+def main() -> None:
+    with clean_stops():
+        run()

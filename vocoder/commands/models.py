@@ -1,0 +1,65 @@
+"""`models`: the catalog, or one model's architecture and mel recipe."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument
+
+from vocoder.commands import options
+from vocoder.commands.console import UsageError, print_json, print_table
+
+if TYPE_CHECKING:
+    from vocoder.architectures.architecture import Architecture
+    from vocoder.catalog import Entry
+
+Name = Annotated[
+    str | None, Argument(metavar="[MODEL]", help="Catalog name, Hugging Face id, folder or checkpoint.")
+]
+
+
+def models(model: Name = None, config: options.Config = None, json: options.Json = False) -> None:
+    """List the catalog, or show one model's architecture and mel recipe."""
+    from vocoder.catalog import catalog
+    from vocoder.jobs.describe import catalog_architectures, catalog_entry, find_architecture
+
+    if model:
+        facts = _facts(model, find_architecture(model, config), catalog_entry(model))
+        (print_json if json else _show_one)(facts)
+    elif config:
+        raise UsageError("--config describes one model. Name it: `vocoder models MODEL --config FILE`.")
+    else:
+        listed = [_facts(name, built, catalog()[name]) for name, built in catalog_architectures().items()]
+        (print_json if json else _show_catalog)(listed)
+
+
+def _facts(name: str, architecture: "Architecture", entry: "Entry | None") -> dict[str, Any]:
+    facts: dict[str, Any] = {"name": name, "family": architecture.family}
+    if entry:
+        source = "bundled" if entry.folder else entry.repo or entry.download_page
+        facts |= {"megabytes": entry.megabytes, "licence": entry.licence, "source": source}
+        facts["cached"] = entry.cached
+    return facts | {"architecture": architecture.summary(), "recipe": asdict(architecture.recipe)}
+
+
+def _show_one(facts: dict[str, Any]) -> None:
+    rows: list[tuple[str, object]] = []
+    for name, value in facts.items():
+        if isinstance(value, dict):
+            rows += [("", ""), (name, ""), *((f"  {field}", setting) for field, setting in value.items())]
+        else:
+            rows.append((name, _yes_or_no(value) if name == "cached" else value))
+    print_table(rows)
+
+
+def _show_catalog(listed: list[dict[str, Any]]) -> None:
+    rows = [["Name", "Family", "Hz", "Bands", "Hop", "Range", "MB", "Cached", "Licence"]]
+    for facts in listed:
+        recipe = facts["recipe"]
+        mel = [recipe["sample_rate"], recipe["bands"], recipe["hop"], "{fmin:g}-{fmax:g}".format(**recipe)]
+        files = [facts["megabytes"], _yes_or_no(facts["cached"]), facts["licence"]]
+        rows.append([facts["name"], facts["family"], *mel, *files])
+    print_table(rows)
+
+
+def _yes_or_no(value: bool) -> str:
+    return "yes" if value else "no"

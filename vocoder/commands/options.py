@@ -1,0 +1,67 @@
+"""The options that several commands share. Use them as parameter types: `device: Device = None`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from vocoder.commands.console import UsageError
+from vocoder.errors import VocoderError
+from vocoder.mel import layout
+
+# The library's own lists of choices live beside NumPy imports. A test keeps these equal to them.
+PrecisionName = Literal["auto", "fp32", "split", "fp16", "bf16"]
+ScaleName = Literal["auto", "ln", "log10", "db", "linear", "as-is"]
+SubtypeName = Literal["pcm16", "pcm24", "float"]
+
+Model = Annotated[
+    str | None,
+    Option("--model", "-m", metavar="MODEL", help="Catalog name, Hugging Face id, folder or checkpoint."),
+]
+Config = Annotated[
+    Path | None,
+    Option("--config", metavar="FILE", help="The model's config, if it is not beside the checkpoint."),
+]
+Device = Annotated[
+    str | None,
+    Option(
+        "--device", metavar="DEVICE", help="auto, cpu, vulkan or vulkan:N. Default: VOCODER_DEVICE or auto."
+    ),
+]
+Precision = Annotated[
+    PrecisionName, Option("--precision", help="auto takes the fastest that proves accurate on the device.")
+]
+NoFuse = Annotated[bool, Option("--no-fuse", help="Run the naive graph, one primitive op at a time.")]
+MelScale = Annotated[
+    ScaleName, Option("--mel-scale", help="The input's scale. as-is skips the plausibility check.")
+]
+Layout = Annotated[layout.Layout, Option("--layout", help="The order of the axes of a square mel.")]
+Key = Annotated[str | None, Option("--key", metavar="NAME", help="The mel's name among several arrays.")]
+# A string, because Path would drop the slash that marks a new folder.
+Output = Annotated[
+    str | None,
+    Option(
+        "--output", "-o", metavar="PATH", help="A file, a folder, or - for stdout. Default: beside the input."
+    ),
+]
+SampleRate = Annotated[
+    int | None, Option("--sample-rate", metavar="HZ", min=1000, max=768_000, help="Resample the output.")
+]
+Subtype = Annotated[SubtypeName, Option("--subtype", help="The type of the output's samples.")]
+Raw = Annotated[bool, Option("--raw", help="On stdout, write bare little-endian samples with no header.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing outputs, finished ones too.")]
+Scheduler = Annotated[
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def check_device(device: str | None, precision: PrecisionName = "auto") -> None:
+    """Refuses a misspelt device, or a precision that it cannot have, as wrong usage."""
+    from vocoder.runtime.devices import device_request
+    from vocoder.runtime.engine import check_precision
+
+    try:
+        check_precision(precision, device_request(device))
+    except VocoderError as error:
+        raise UsageError(str(error)) from None

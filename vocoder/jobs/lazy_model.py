@@ -1,0 +1,55 @@
+"""A model that is loaded only once there is something to decode."""
+
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from vocoder.definition import Definition, architecture_of
+from vocoder.formats.checkpoint import file_digest
+from vocoder.jobs.fingerprints import fingerprint
+from vocoder.jobs.report import Started
+from vocoder.model import Vocoder
+from vocoder.runtime.engine import PrecisionRequest
+from vocoder.sources import locate
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    """The arguments of `Vocoder.load`."""
+
+    model: str
+    config: Path | None = None
+    device: str | None = None
+    precision: PrecisionRequest = "auto"
+    fuse: bool = True
+
+
+class LazyModel:
+    """Knows the recipe and the fingerprint without a device. Safe to share between threads."""
+
+    def __init__(self, choice: ModelChoice) -> None:
+        self.choice = choice
+        self._files = files = locate(choice.model, choice.config)
+        self.recipe = architecture_of(files).recipe
+        # The device is left out, so that a job can resume on another machine.
+        digests = map(file_digest, (files.checkpoint, files.config))
+        self.fingerprint = fingerprint(*digests, choice.precision, choice.fuse)
+        self._lock = threading.Lock()
+        self._model: Vocoder | None = None
+
+    def get(self) -> Vocoder:
+        with self._lock:
+            if self._model is None:
+                choice = self.choice
+                self._model = Vocoder.start(
+                    lambda: Definition.read(self._files), choice.device, choice.precision, choice.fuse
+                )
+            return self._model
+
+    def close(self) -> None:
+        if self._model:
+            self._model.close()
+
+
+def started(model: Vocoder) -> Started:
+    return Started(model.name, model.device, model.precision, tuple(model.notes))

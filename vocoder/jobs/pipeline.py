@@ -1,0 +1,139 @@
+"""Decodes recordings while the next are read and the last are written. A bad one does not stop the rest."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from vocoder.arrays import Floats
+from vocoder.errors import DeviceError, VocoderError
+from vocoder.jobs.lazy_model import LazyModel, started
+from vocoder.jobs.naming import PIPE
+from vocoder.jobs.overlap import Defer, reading_ahead, writing_behind
+from vocoder.jobs.recording import BLOCK_FRAMES, AudioOptions, Recording, open_sink
+from vocoder.jobs.report import Advanced, Failed, Report, Started
+from vocoder.model import Vocoder
+
+GROUP_FRAMES = 8000  # enough to fill a GPU, and still only 8 MB of samples
+
+
+@dataclass(frozen=True)
+class _Short:
+    recording: Recording
+    mels: list[Floats]  # whole, one for each channel
+
+
+@contextmanager
+def reporting_failure(report: Report, share: float) -> Iterator[None]:
+    """Reports one input's failure, and carries on. A failed device would fail the rest too."""
+    try:
+        yield
+    except DeviceError:
+        raise
+    except VocoderError as error:
+        report(Failed(str(error)))
+        report(Advanced(share))
+
+
+class Pipeline:
+    def __init__(self, model: LazyModel, options: AudioOptions, report: Report) -> None:
+        self._lazy, self._options, self._report = model, options, report
+        self._announced: Started | None = None
+
+    def run(self, recordings: Iterable[Recording]) -> None:
+        """`recordings` is consumed on the reading thread."""
+        with reading_ahead(self._grouped(recordings), 2) as work, writing_behind(2) as defer:
+            for item in work:
+                model = self._lazy.get()
+                self._announce(model)
+                if isinstance(item, Recording):
+                    self._stream(model, item)
+                else:
+                    self._decode_group(model, item, defer)
+                self._announce(model)
+
+    def _announce(self, model: Vocoder) -> None:
+        if (state := started(model)) != self._announced:
+            self._announced = state
+            self._report(state)
+
+    def _grouped(self, recordings: Iterable[Recording]) -> Iterator[Recording | list[_Short]]:
+        """Long recordings as they are, and short ones read into groups."""
+        group: list[_Short] = []
+        frames = 0
+        for recording in recordings:
+            size = (recording.frames or 0) * recording.form.channels
+            if recording.target == PIPE or not 0 < size <= BLOCK_FRAMES:
+                yield recording
+                continue
+            if frames + size > GROUP_FRAMES:
+                yield group
+                group, frames = [], 0
+            with reporting_failure(self._report, recording.share):
+                channels = zip(*recording.blocks, strict=True)
+                group.append(_Short(recording, [np.concatenate(blocks, axis=1) for blocks in channels]))
+                frames += size
+        if group:
+            yield group
+
+    def _decode_group(self, model: Vocoder, group: Sequence[_Short], defer: Defer) -> None:
+        mels = [mel for short in group for mel in short.mels]
+        try:
+            clips = model.decode_batch(mels, mel_scale="as-is", layout="bands-first")
+        except DeviceError:
+            raise
+        except VocoderError:
+            if len(group) > 1:  # find out whose fault it is
+                for short in group:
+                    self._decode_group(model, [short], defer)
+            else:
+                with reporting_failure(self._report, group[0].recording.share), _blaming(group[0].recording):
+                    raise
+        else:
+            defer(partial(self._write_group, model, group, iter(clips)))
+
+    def _write_group(self, model: Vocoder, group: Sequence[_Short], clips: Iterator[Floats]) -> None:
+        for short in group:
+            channels = [next(clips) for _ in short.mels]
+            with reporting_failure(self._report, short.recording.share):
+                with open_sink(short.recording, model, self._options) as sink:
+                    sink.write(channels)
+                    written = sink.finish()
+                self._report(written)
+                self._report(Advanced(short.recording.share))
+
+    def _stream(self, model: Vocoder, recording: Recording) -> None:
+        streams = [model.stream(mel_scale="as-is") for _ in range(recording.form.channels)]
+        # A thread that waits for a live input could not be stopped.
+        reading = (
+            nullcontext(recording.blocks) if recording.frames is None else reading_ahead(recording.blocks)
+        )
+        left = recording.share
+        with reporting_failure(self._report, 0):
+            with open_sink(recording, model, self._options) as sink:
+                with reading as blocks, writing_behind(may_block=recording.target == PIPE) as defer:
+                    for mels in blocks:
+                        with _blaming(recording):
+                            samples = [stream.push(mel) for stream, mel in zip(streams, mels, strict=True)]
+                        defer(partial(sink.write, samples))
+                        if recording.frames:
+                            step = min(left, recording.share * mels[0].shape[1] / recording.frames)
+                            left -= step
+                            self._report(Advanced(step))
+                    with _blaming(recording):
+                        samples = [stream.flush() for stream in streams]
+                    defer(partial(sink.write, samples))
+                written = sink.finish()
+            self._report(written)
+        self._report(Advanced(left))
+
+
+@contextmanager
+def _blaming(recording: Recording) -> Iterator[None]:
+    """The model's errors do not know which file it was given."""
+    try:
+        yield
+    except VocoderError as error:
+        raise type(error)(f"{recording.name}: {error}") from None
