@@ -7,7 +7,7 @@ from huggingface_hub import constants, errors
 
 from vocoder import catalog
 from vocoder.errors import VocoderError
-from vocoder.sources import ModelFiles, locate
+from vocoder.sources import ModelFiles, locate, locate_config
 
 BIGVGAN = "bigvgan_v2_24khz_100band_256x"
 BIGVGAN_FILES = [
@@ -143,3 +143,8 @@ def test_failed_downloads_say_what_to_do(hub, model, error, message):
     hub.error = error
     with pytest.raises(VocoderError, match=f"{model}: .*{message}.*give their folder"):
         locate(model)
+
+
+def test_the_config_alone_downloads_no_weights(hub):
+    assert locate_config("someone/fine-tuned").name == "config.json"
+    assert hub.downloads == ["config.json"]

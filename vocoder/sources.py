@@ -68,9 +68,17 @@ def _find(model: str | os.PathLike[str], config: str | os.PathLike[str] | None) 
 
 
 def _local(path: Path, config: Path | None) -> _Found:
-    checkpoint = path / _pick_checkpoint(_file_names(path), path) if path.is_dir() else path
     name = Path(os.path.abspath(path)).name  # noqa: PTH100 (resolve() would follow the cache's links)
-    return name, lambda: checkpoint, config or _config_beside(checkpoint)
+    if not path.is_dir():
+        return name, lambda: path, config or _config_beside(path)
+    names = _file_names(path)
+
+    def checkpoint() -> Path:
+        return path / _pick_checkpoint(names, path)
+
+    if len(_checkpoints(names)) != 1:  # the config is still enough to make mels
+        config = config or next((path / usual for usual in _CONFIG_NAMES if usual in names), None)
+    return name, checkpoint, config or _config_beside(checkpoint())
 
 
 def _file_names(folder: Path) -> list[str]:

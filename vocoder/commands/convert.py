@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 
 # readable=False leaves an unreadable file to be reported in its turn, while the rest go on.
 Mels = Annotated[
-    list[Path], Argument(metavar="INPUT...", readable=False, help="Mel files or folders, or - for stdin.")
+    list[Path], Argument(metavar="INPUT", readable=False, help="Mel files or folders, or - for stdin.")
 ]
-Audio = Annotated[list[Path], Argument(metavar="AUDIO...", readable=False, help="Audio files or folders.")]
+Audio = Annotated[list[Path], Argument(metavar="AUDIO", readable=False, help="Audio files or folders.")]
 
 
 def decode(

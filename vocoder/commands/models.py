@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from vocoder.catalog import Entry
 
 Name = Annotated[
-    str | None, Argument(metavar="[MODEL]", help="Catalog name, Hugging Face id, folder or checkpoint.")
+    str | None, Argument(metavar="MODEL", help="Catalog name, Hugging Face id, folder or checkpoint.")
 ]
 
 
 def models(model: Name = None, config: options.Config = None, json: options.Json = False) -> None:
-    """List the catalog, or show one model's architecture and mel recipe."""
+    """List the catalog, or show one model's layers and mel recipe."""
     from vocoder.catalog import catalog
     from vocoder.jobs.describe import catalog_architectures, catalog_entry, find_architecture
 

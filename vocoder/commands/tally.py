@@ -48,10 +48,8 @@ class _Tally:
                     self._seconds += seconds
                     self._last = target
                     if clipped:
-                        say(
-                            f"warning: {target_name(target)}: {clipped:,} samples were clipped at full scale. "
-                            "--subtype float keeps them."
-                        )
+                        count = f"{clipped:,} of its samples passed full scale"
+                        say(f"warning: {target_name(target)}: {count}. --subtype float avoids clipping.")
                 case Skipped(target):
                     self._skipped += 1
                     self._last = target

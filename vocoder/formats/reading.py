@@ -75,6 +75,8 @@ def reading(path: Path) -> Iterator[None]:
 def read_signature(path: Path) -> bytes:
     """The first bytes, which tell formats apart. Refuses the usual stand-ins for a failed download."""
     with path.open("rb") as file:
+        if not file.seekable():
+            raise BadFile("this is a pipe, and its content must be read more than once. Save it to a file.")
         head = file.read(64)
     if not head:
         raise BadFile("the file is empty. Download or save it again.")

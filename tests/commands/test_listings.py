@@ -1,0 +1,76 @@
+"""`demo`, `devices` and `models`."""
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from vocoder import catalog
+from vocoder.errors import DeviceError
+from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
+from vocoder.paths import MODELS
+
+LIMITS = (40, 32, 1 << 30, 65535, 1024, 49152)
+CARD = Capabilities("Card [A]", "discrete", "d 1.0", "id", 8 << 30, *LIMITS, True, Matrices(16, 8, 16, 32))
+
+
+def test_demo_speaks_and_runs_twice(cli, model):
+    for ending in ("Wrote demo.wav\n", "demo.wav is already there\n"):
+        message = cli("demo").err
+        assert re.match(r"starter on cpu \(NumPy\) in fp32\nDecoded .* [\d.,]+x real time\n", message)
+        assert message.endswith(ending)
+    heard = model.mel(*soundfile.read("demo.wav", dtype="float32"))
+    assert np.abs(heard - np.load(MODELS / "starter/demo.npy")).mean() < 0.4
+
+
+def test_demo_spares_a_foreign_file(cli, never_loads):
+    Path("demo.wav").write_bytes(b"mine")
+    assert "--overwrite" in cli("demo", status=1).err
+
+
+def test_auto_says_why_it_took_the_cpu(cli, tiny, save, monkeypatch):
+    def missing(request):
+        raise DeviceError("no Vulkan loader is installed")
+
+    monkeypatch.setattr("vocoder.model.open_gpu", missing)
+    save("a.npy")
+    assert "no Vulkan loader" in cli("decode a.npy --device vulkan -m", tiny, status=1).err
+    assert "in fp32\nnote: no Vulkan loader is installed\n" in cli("decode a.npy --device auto -m", tiny).err
+
+
+@pytest.mark.parametrize(
+    ("found", "auto", "reason"),
+    [
+        ([], "cpu", "no Vulkan device was found"),
+        ([replace(CARD, kind="software")], "cpu", "slower than NumPy"),
+        ([replace(CARD, kind="integrated"), CARD], "vulkan:1", "the only discrete GPU"),
+        ([replace(CARD, kind="integrated")], "vulkan:0", "none is discrete"),
+        ([CARD, replace(CARD, memory=9 << 30)], "vulkan:1", "no other discrete GPU has more memory"),
+    ],
+)
+def test_devices_marks_the_choice(cli, monkeypatch, found, auto, reason):
+    monkeypatch.setattr("vocoder.runtime.devices.list_devices", lambda: found)
+    result = json.loads(cli("devices --json").out)
+    assert (result["auto"], len(result["devices"])) == (auto, len(found) + 1)
+    assert reason in result["reason"]
+    text = cli("devices").out.decode()
+    assert re.search(rf"^\* +{auto} ", text, re.MULTILINE)
+    assert not found or re.search(r"Card \[A\] +\w+ +8.0 GiB +16x8x16 +d 1.0", text)
+
+
+def test_the_catalog(cli):
+    listed = json.loads(cli("models --json").out)
+    assert [facts["name"] for facts in listed] == list(catalog.catalog())
+    row = cli("models").out.decode().splitlines()[1].split()
+    assert row[:6] + row[7:8] == ["starter", "BigVGAN", "22050", "80", "256", "0-8000", "yes"]
+
+
+def test_one_model(cli, tiny, never_loads):
+    facts = json.loads(cli("models nvidia/bigvgan_v2_44khz_128band_512x --json").out)
+    assert (facts["licence"], facts["architecture"]["channels"], facts["recipe"]["hop"]) == ("MIT", 1536, 512)
+    text = cli("models", tiny).out.decode()
+    assert re.search(r"family +HiFi-GAN\s+architecture\s+channels +16\s.*fmax +8000\s", text, re.DOTALL)

@@ -1,0 +1,87 @@
+import subprocess
+import sys
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from vocoder import __version__
+from vocoder.commands import options
+from vocoder.formats.wav import Subtype
+from vocoder.mel.intake import MelScale
+from vocoder.runtime.engine import PrecisionRequest
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("decode", "Missing argument"),
+        ("decode a.npy -m starter --device gpu", "'gpu' is not a device"),
+        ("decode a.npy -m starter --precision fp16", "fp16 needs a GPU"),
+        ("decode a.npy -m starter --precision fp8", "--precision"),
+        ("decode a.npy -m starter --sample-rate 5", "--sample-rate"),
+        ("decode a.npy -m starter -o a.mp3", "End the name with .wav or .flac"),
+        ("decode a.npy b.npy -m starter -o a.wav", "several inputs need a folder"),
+        ("decode a.npy -m starter --raw", "--raw applies to stdout"),
+        ("decode a.npy - -m starter", "give one input"),
+        ("decode . -m starter -o -", "give one input"),
+        ("decode - -m starter -o out/", "stdin has no name"),
+        ("decode - -m starter --layout bands-first", "always [frames, bands]"),
+        ("decode - -m starter --scheduler tcp://127.0.0.1:1", "cannot reach stdin"),
+        ("decode -", "Name the model with -m"),
+        ("mel a.wav", "Name the model with -m"),
+        ("mel a.wav -m starter -o a.pt", "End the name with .npz or .npy"),
+        ("resynth - -m starter", "Only `decode` reads stdin"),
+        ("models --config a.json", "--config describes one model"),
+    ],
+)
+def test_wrong_usage_exits_with_2(cli, never_loads, files, line, message):
+    assert message in cli(line, status=2).err
+    assert files() == []
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("decode b.npy -m starter", "b.npy: No such file"),
+        ("decode a.npy -m startr", "Did you mean starter?"),
+        ("decode a.npy -m starter -o a.flac --subtype float", "FLAC cannot hold float"),
+        ("resynth a.npy -m starter", "a.npy: it cannot be read as audio"),
+        ("mel . -m starter", "this folder holds no .wav"),
+    ],
+)
+def test_a_failure_is_one_line_and_exits_with_1(cli, save, never_loads, line, message):
+    save("a.npy")
+    [shown] = cli(line, status=1).err.splitlines()
+    assert shown.startswith("error: ")
+    assert message in shown
+
+
+def test_audio_is_not_written_to_a_terminal(cli, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert "stdout is a terminal" in cli("decode - -m starter", status=2).err
+
+
+def test_the_device_option_wins_over_the_environment(cli, tiny, save, monkeypatch):
+    save("a.npy")
+    monkeypatch.setenv("VOCODER_DEVICE", "tpu")
+    assert "'tpu' (from VOCODER_DEVICE) is not a device" in cli("decode a.npy -m", tiny, status=2).err
+    cli("decode a.npy --device cpu -m", tiny)
+
+
+def test_version(cli):
+    assert cli("--version").out.decode().split() == ["vocoder", __version__]
+
+
+def test_help_imports_nothing_slow():
+    line = [sys.executable, "-X", "importtime", Path(__file__).parents[2] / "cli.py", "--help"]
+    result = subprocess.run(line, capture_output=True, text=True, check=True)
+    imported = {row.split()[-1] for row in result.stderr.splitlines()}
+    assert "resynth" in result.stdout
+    assert imported & {"typer", "numpy", "rich", "vulkan", "huggingface_hub"} == {"typer"}
+
+
+def test_choices_are_the_librarys():
+    assert get_args(options.PrecisionName) == get_args(PrecisionRequest)
+    assert get_args(options.ScaleName) == get_args(MelScale)
+    assert get_args(options.SubtypeName) == get_args(Subtype)
