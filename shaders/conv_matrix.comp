@@ -37,11 +37,14 @@ const uint SUMS_PITCH = 2 * SUMS_OCTETS + 1;
 shared uvec4 scratch[SHARED_VECTORS];
 
 int first_step;
+uint first_column;
 uint down, across, deep;  // this subgroup's place in the workgroup
 Stored ahead[FETCHES];
 uint w_at[ACROSS];
 Inputs window[DOWN * HALVES];
 Sums sums[DOWN * ACROSS];
+
+uint channel_fragments() { return (8 * octets(x) + K - 1) / K; }
 
 // Starts reading a block of the input, which arrives while the one before it is multiplied.
 void prefetch(uint first_octet) {
@@ -60,11 +63,10 @@ void stage() {
     }
     [[unroll]] for (uint i = 0; i < FETCHES; i++) {
         uint item = gl_LocalInvocationID.x + i * THREADS, position = item / BLOCK;
-        if ((i + 1) * THREADS > STAGED && item >= STAGED) continue;
         uint at = position % DOWN * PLANE + position / DOWN * PITCH + item % BLOCK;
-        if (HALVES == 1) {
-            scratch[at] = ahead[i].low;
-        } else {
+        bool inside = (i + 1) * THREADS <= STAGED || item < STAGED;
+        if (inside && HALVES == 1) scratch[at] = ahead[i].low;
+        if (inside && HALVES == 2) {
             // Rounded by its bits: Mesa optimises a conversion to fp16 and back away, and the low half with it.
             Octet high = widen(F32, Stored((ahead[i].low + 0x1000u) & ~0x1fffu, (ahead[i].high + 0x1000u) & ~0x1fffu));
             scratch[at] = narrow(F16, high).low;
@@ -83,13 +85,11 @@ Inputs load_inputs(uint shift, uint part, uint octet) {
 
 Kernel load_kernel(uint at) {
     Kernel fragment;
-    if (TRY == 1) { coopMatLoad(fragment, weights, at, K / 8, gl_CooperativeMatrixLayoutColumnMajor); return fragment; }
     [[unroll]] for (uint i = 0; i < LANE_LOADS; i++) {
         uvec4 words = weights[at + i * SUBGROUP + gl_SubgroupInvocationID];
         [[unroll]] for (uint j = 0; j < 4; j++) {
-            f16vec2 pair = unpackFloat2x16(words[j]);
-            fragment[8 * i + 2 * j] = pair.x;
-            fragment[8 * i + 2 * j + 1] = pair.y;
+            fragment[8 * i + 2 * j] = factors(words[j]).x;
+            fragment[8 * i + 2 * j + 1] = factors(words[j]).y;
         }
     }
     return fragment;
@@ -114,59 +114,78 @@ void multiply(uint tap, uint octet, uint w_offset) {
     }
 }
 
-// All taps of one fragment of input channels, staged from `octet` on.
-void multiply(uint octet, uint w_offset) {
+// All taps of this subgroup's d-th channel fragment in a block. Beyond the last channel the input is zero,
+// so any weights will do.
+void multiply_taps(uint block_octet, uint d) {
+    uint octet = (d * GROUPS_DEEP + deep) * K / 8;
+    uint w_offset = min(8 * (block_octet + octet) / K, channel_fragments() - 1) * TAPS * HALVES * FRAGMENT_VECTORS;
     [[unroll]] for (uint i = HALVES; i < DOWN * HALVES; i++) window[i] = load_inputs(i / HALVES - 1, i % HALVES, octet);
     if (UNROLL) [[unroll]] for (uint tap = 0; tap < TAPS; tap++) multiply(tap, octet, w_offset);
     else [[dont_unroll]] for (uint tap = 0; tap < TAPS; tap++) multiply(tap, octet, w_offset);
 }
 
+// Sums leave through shared memory, one row of fragments per round. There the subgroups that split the
+// input channels meet as a team, and each invocation can pick up whole octets of a known row.
+const uint TEAM = GROUPS_DEEP * SUBGROUP, ROUND_OCTETS = M * SUMS_OCTETS;
+const uint ITEMS = (ROUND_OCTETS + TEAM - 1) / TEAM;  // octets per invocation and round
+const uint LEAD = Y_TYPE == F32 || DOWN < 4 ? 2 : 4;  // rounds by which a residual is read early
+
+Stored residuals[LEAD * ITEMS];
+
 void wait_for_team() {
-    if (GROUPS_DEEP > 1) barrier();
-    else subgroupBarrier();
+    if (GROUPS_DEEP > 1 || (TRY & 1) != 0) barrier();
+    else controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
 }
 
-// Sums pass through shared memory, where the subgroups that split the input channels meet as a team,
-// and where each invocation can pick up whole octets of a known row.
-void write_out(uint first_column) {
-    const uint TEAM = GROUPS_DEEP * SUBGROUP, ITEMS = (M * SUMS_OCTETS + TEAM - 1) / TEAM;
-    const uint LEAD = Y_TYPE == F32 ? 2 : 4;  // rounds by which a residual is read early
-    uint team_at = (gl_SubgroupID - deep) * M * SUMS_PITCH, member = deep * SUBGROUP + gl_SubgroupInvocationID;
-    Target targets[DOWN * ITEMS];
-    Stored residuals[DOWN * ITEMS];
+// This invocation's n-th octet of any round.
+uint round_octet(uint n) { return deep * SUBGROUP + gl_SubgroupInvocationID + n * TEAM; }
 
-    [[unroll]] for (uint round = 0; round < DOWN + LEAD; round++) {
-        [[unroll]] for (uint n = 0; n < ITEMS; n++) {
-            if (round >= DOWN) continue;
-            uint item = member + n * TEAM, position = (down * M + item / SUMS_OCTETS) * DOWN + round;
-            Target to = target(first_step + int(position) * dilation, first_column + item % SUMS_OCTETS);
-            to.wanted = to.wanted && item < M * SUMS_OCTETS;
-            targets[round * ITEMS + n] = to;
-            residuals[round * ITEMS + n] = fetch_residual(to);
-        }
-        if (round < LEAD) continue;
-        uint i = round - LEAD;
-        wait_for_team();
-        [[unroll]] for (uint j = 0; j < ACROSS; j++) {
-            uint at = team_at + deep * M * SUMS_PITCH + j * N / 4;
-            coopMatStore(sums[i * ACROSS + j], scratch, at, SUMS_PITCH, gl_CooperativeMatrixLayoutRowMajor);
-        }
-        wait_for_team();
-        [[unroll]] for (uint n = 0; n < ITEMS; n++) {
-            uint item = min(member + n * TEAM, M * SUMS_OCTETS - 1), octet = item % SUMS_OCTETS;
-            Octet sum;
-            [[unroll]] for (uint mate = 0; mate < GROUPS_DEEP; mate++) {
-                uint at = team_at + (mate * M + item / SUMS_OCTETS) * SUMS_PITCH + 2 * octet;
-                Octet part = widen(F32, Stored(scratch[at], scratch[at + 1]));
-                sum = mate == 0 ? part : sum + part;
-            }
-            finish(targets[i * ITEMS + n], first_column + octet, sum, residuals[i * ITEMS + n]);
-        }
+Target round_target(uint round, uint n) {
+    uint item = round_octet(n), position = (down * M + item / SUMS_OCTETS) * DOWN + round;
+    Target to = target(first_step + int(position) * dilation, first_column + item % SUMS_OCTETS);
+    to.wanted = to.wanted && round < DOWN && (ROUND_OCTETS % TEAM == 0 || item < ROUND_OCTETS);
+    return to;
+}
+
+Octet team_sum(uint at) {
+    Octet sum = widen(F32, Stored(scratch[at], scratch[at + 1]));
+    if (GROUPS_DEEP == 1) return sum;
+    [[unroll]] for (uint mate = 1; mate < GROUPS_DEEP; mate++) {
+        at += M * SUMS_PITCH;
+        sum += widen(F32, Stored(scratch[at], scratch[at + 1]));
     }
+    return sum;
+}
+
+// Takes the front of `sums` and `residuals` and moves the rest up. Indexing them by the round instead
+// puts them in slow memory, at a tenth of the speed, whenever NVIDIA's compiler declines to unroll.
+void write_round(uint round) {
+    uint own_at = gl_SubgroupID * M * SUMS_PITCH, team_at = own_at - deep * M * SUMS_PITCH;
+    [[unroll]] for (uint s = 0; s < DOWN * ACROSS; s++) {
+        if (s < ACROSS) coopMatStore(WideSums(sums[s]), scratch, own_at + s * N / 4, SUMS_PITCH, gl_CooperativeMatrixLayoutRowMajor);
+        if (s + ACROSS < DOWN * ACROSS) sums[s] = sums[(s + ACROSS) % (DOWN * ACROSS)];
+    }
+    wait_for_team();
+    [[unroll]] for (uint r = 0; r < LEAD * ITEMS; r++) {
+        uint n = r % ITEMS;
+        if (r < ITEMS) {
+            uint item = round_octet(n) % ROUND_OCTETS, octet = item % SUMS_OCTETS;
+            Octet sum = team_sum(team_at + item / SUMS_OCTETS * SUMS_PITCH + 2 * octet);
+            finish(round_target(round, n), first_column + octet, sum, residuals[r]);
+        }
+        if (r < (LEAD - 1) * ITEMS) residuals[r] = residuals[(r + ITEMS) % (LEAD * ITEMS)];
+        else residuals[r] = fetch_residual(round_target(round + LEAD, n));
+    }
+    wait_for_team();
+}
+
+void write_out() {
+    [[unroll]] for (uint r = 0; r < LEAD * ITEMS; r++) residuals[r] = fetch_residual(round_target(r / ITEMS, r % ITEMS));
+    if (UNROLL && (TRY & 4) == 0) [[unroll]] for (uint round = 0; round < DOWN; round++) write_round(round);
+    else [[dont_unroll]] for (uint round = 0; round < DOWN; round++) write_round(round);
 }
 
 void main() {
-    uint first_column;
     find_tile(POSITIONS, GROUPS_ACROSS * SUMS_OCTETS, first_step, first_column);
     if (first_step >= end_step()) return;
     deep = gl_SubgroupID % GROUPS_DEEP;
@@ -176,10 +195,9 @@ void main() {
     bool busy = first_column < column_octets() && first_step + int(down * DOWN * M) * dilation < end_step();
 
     // A tile that overhangs the last column repeats it, and its sums are dropped.
-    uint channel_fragments = (8 * octets(x) + K - 1) / K, w_stride = TAPS * HALVES * FRAGMENT_VECTORS;
     [[unroll]] for (uint j = 0; j < ACROSS; j++) {
         uint fragment = min(8 * first_column / N + j, (8 * column_octets() - 1) / N);
-        w_at[j] = kernel_at() + fragment * channel_fragments * w_stride;
+        w_at[j] = kernel_at() + fragment * channel_fragments() * TAPS * HALVES * FRAGMENT_VECTORS;
     }
 
     [[unroll]] for (uint s = 0; s < DOWN * ACROSS; s++) sums[s] = Sums(0.0);
@@ -187,19 +205,10 @@ void main() {
     [[dont_unroll]] for (uint octet = 0; octet < octets(x); octet += BLOCK) {
         stage();
         barrier();
-        prefetch(octet + BLOCK);
-        if (TRY == 2) {
-            if (busy) [[unroll]] for (uint d = 0; d < DEPTH; d++) {
-                uint staged_fragment = d * GROUPS_DEEP + deep, fragment = min(8 * octet / K + staged_fragment, channel_fragments - 1);
-                multiply(staged_fragment * K / 8, fragment * w_stride);
-            }
-        } else {
-        [[dont_unroll]] for (uint d = 0; d < DEPTH; d++) {
-            uint staged_fragment = d * GROUPS_DEEP + deep, fragment = 8 * octet / K + staged_fragment;
-            if (busy && fragment < channel_fragments) multiply(staged_fragment * K / 8, fragment * w_stride);
-        }
-        }
+        if (octet + BLOCK < octets(x)) prefetch(octet + BLOCK);
+        if (busy && UNROLL) [[unroll]] for (uint d = 0; d < DEPTH; d++) multiply_taps(octet, d);
+        if (busy && !UNROLL) [[dont_unroll]] for (uint d = 0; d < DEPTH; d++) multiply_taps(octet, d);
         barrier();
     }
-    write_out(first_column);
+    write_out();
 }

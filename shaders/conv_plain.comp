@@ -30,12 +30,13 @@ void prefetch(uint octet) {
 void stage() {
     [[unroll]] for (uint i = 0; i < FETCHES; i++) {
         uint vector = gl_LocalInvocationID.x + i * THREADS;
-        if (vector >= PITCH) continue;
         Octet rows[4];
         [[unroll]] for (uint r = 0; r < 4; r++) rows[r] = leaky(widen(X_TYPE, ahead[4 * i + r]), input_slope);
         [[unroll]] for (uint part = 0; part < 2; part++) {
             mat4 channels = transpose(mat4(rows[0][part], rows[1][part], rows[2][part], rows[3][part]));
-            [[unroll]] for (uint c = 0; c < 4; c++) staged[(4 * part + c) * PITCH + vector] = channels[c];
+            [[unroll]] for (uint c = 0; c < 4; c++) {
+                if (vector < PITCH) staged[(4 * part + c) * PITCH + vector] = channels[c];
+            }
         }
     }
 }

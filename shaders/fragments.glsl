@@ -9,6 +9,21 @@ layout(constant_id = 21) const uint N = 16;
 layout(constant_id = 22) const uint K = 16;
 layout(constant_id = 23) const uint SUBGROUP = 32;
 
-#define Inputs coopmat<float16_t, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
-#define Kernel coopmat<float16_t, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
-#define Sums coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>
+#ifdef NATIVE_BFLOAT16
+#define Factor bfloat16_t
+bf16vec2 factors(uint word) { return uintBitsToBFloat16EXT(unpackUint2x16(word)); }
+#else
+#define Factor float16_t
+f16vec2 factors(uint word) { return unpackFloat2x16(word); }
+#endif
+
+#ifdef HALF_SUMS
+#define Sum float16_t
+#else
+#define Sum float
+#endif
+
+#define Inputs coopmat<Factor, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
+#define Kernel coopmat<Factor, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
+#define Sums coopmat<Sum, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>
+#define WideSums coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>

@@ -12,10 +12,9 @@ layout(constant_id = 10) const int TAPS = 0;
 layout(constant_id = 11) const uint HELD = 1;  // octets per invocation, kept in registers
 
 void main() {
-    int group_row = first_row() + int(group_index() * (THREADS / LANES));
-    if (group_row >= end_row()) return;
-    int row = group_row + int(gl_LocalInvocationID.x / LANES);
-    uint lane = gl_LocalInvocationID.x % LANES, width = octets(y);
+    int row;
+    uint lane, width = octets(y);
+    if (!find_row(row, lane)) return;
 
     Octet v[HELD];
     float sum = 0.0, squares = 0.0;
@@ -26,12 +25,12 @@ void main() {
         else v[i] = filtered(row - TAPS / 2, octet, TAPS, 3 * width, width) + parameter(2 * width + octet);
         sum += total(padded(v[i], y, octet, 0.0));
     }
-    float mean = reduce_row(sum, false) / float(y.channels);
+    float mean = row_sum(sum) / float(y.channels);
     [[unroll]] for (uint i = 0; i < HELD; i++) {
         v[i] = padded(v[i] - mean, y, lane + i * LANES, 0.0);
         squares += total(matrixCompMult(v[i], v[i]));
     }
-    float scale = inversesqrt(reduce_row(squares, false) / float(y.channels) + epsilon);
+    float scale = inversesqrt(row_sum(squares) / float(y.channels) + epsilon);
     [[unroll]] for (uint i = 0; i < HELD; i++) {
         uint octet = lane + i * LANES;
         if (octet < width && row < end_row()) {

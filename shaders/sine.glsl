@@ -11,14 +11,32 @@ vec4 sin_half_turns(vec4 t) {
     return t * (3.14159264 + z * (-5.16770968 + z * (2.55006972 + z * (-0.59824207 + z * 0.07756025))));
 }
 
-// x + sin(pi * x * frequency)^2 * gain. The sine's relative error, which a huge gain does not amplify,
-// is 5e-5 for a 16-bit result and fp32's own otherwise.
-vec2 snake(vec2 x, vec2 frequency, vec2 gain) {
-    vec2 t = x * frequency;
-    t -= roundEven(t);
-    vec2 z = t * t;
-    vec2 ratio = Y_TYPE == F32
-        ? 9.8696043 + z * (-32.469662 + z * (42.726927 + z * (-30.098552 + z * (13.037105 + z * -3.3361998))))
-        : 9.8690893 + z * (-32.414358 + z * (41.716654 + z * -23.871938));
-    return x + (z * gain) * ratio;
+// sin(pi * t)^2 / t^2 on [-1/2, 1/2], by powers of t^2. The error is relative, so a huge gain does not
+// amplify it: 5e-5 for a 16-bit result, and fp32's own otherwise.
+const uint TERMS = Y_TYPE == F32 ? 6 : 4;
+const float COARSE[6] = {9.8690893, -32.414358, 41.716654, -23.871938, 0.0, 0.0};
+const float FINE[6] = {9.8696043, -32.469662, 42.726927, -30.098552, 13.037105, -3.3361998};
+layout(constant_id = 32) const uint MAGIC = 0;
+
+// x + sin(pi * frequency * x)^2 * gain, for two channels.
+struct Snake {
+    vec2 frequency, terms[6];
+};
+
+// From both frequencies and both gains.
+Snake make_snake(vec4 parameters) {
+    Snake made;
+    made.frequency = parameters.xy;
+    [[unroll]] for (uint i = 0; i < 6; i++) made.terms[i] = parameters.zw * (Y_TYPE == F32 ? FINE[i] : COARSE[i]);
+    return made;
+}
+
+vec2 rounded(vec2 a, vec2 b) { precise vec2 k = fma(a, b, vec2(12582912.0)) - 12582912.0; return k; }
+vec2 snake(vec2 x, Snake curve) {
+    vec2 t;
+    if (MAGIC == 0) t = fma(x, curve.frequency, -roundEven(x * curve.frequency));
+    else { vec2 k = uintBitsToFloat(floatBitsToUint(fma(x, curve.frequency, vec2(12582912.0))) | (y.at >> 31)) - 12582912.0; if (MAGIC == 2) k = rounded(x, curve.frequency); t = fma(x, curve.frequency, -k); }
+    vec2 z = t * t, sum = curve.terms[TERMS - 1];
+    [[unroll]] for (uint i = TERMS - 1; i > 0; i--) sum = fma(sum, z, curve.terms[i - 1]);
+    return fma(sum, z, x);
 }

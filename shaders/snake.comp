@@ -6,7 +6,7 @@
 #include "sine.glsl"
 
 vec4 snake(vec4 v, Octet pairs) {
-    return vec4(snake(v.xy, pairs[0].xy, pairs[0].zw), snake(v.zw, pairs[1].xy, pairs[1].zw));
+    return vec4(snake(v.xy, make_snake(pairs[0])), snake(v.zw, make_snake(pairs[1])));
 }
 
 void main() {

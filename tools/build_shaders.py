@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import itertools
 import subprocess
 import tomllib
 from pathlib import Path
@@ -21,8 +22,8 @@ def build(folder: Path, optimise: bool = True) -> None:
     folder.mkdir(exist_ok=True)
     for stale in folder.glob("*.spv"):
         stale.unlink()
-    for kernel, variants in manifest["kernels"].items():
-        for name in variants:
+    for group in manifest["builds"]:
+        for kernel, name in itertools.product(group["kernels"], group["variants"]):
             variant, module = manifest["variants"][name], folder / f"{kernel}.{name}.spv"
             options = [f"-D{define}" for define in variant["defines"]]
             options += ["--quiet", "-V", "-P#extension GL_GOOGLE_include_directive : require"]

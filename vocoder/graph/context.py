@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from vocoder.arrays import Floats
+from vocoder.errors import VocoderError
 from vocoder.graph.node import Graph, Node
 from vocoder.graph.stencil import POINTWISE, Stencil
 
@@ -31,6 +32,7 @@ class Context:
 
     def __init__(self, graph: Graph) -> None:
         self.output = graph.output
+        self.divisible = not any(node.op.stencil.whole_clip for node in graph.nodes)
         # Rows that a node must provide around a frame boundary of the output, which is at 0.
         self.halo = {graph.output: range(0)}
         settled = {graph.input: 0}
@@ -72,6 +74,13 @@ class Context:
             return
         wanted, rate = self.wanted_frames(whole), self.output.rate
         fits = whole.frames + self.overhang <= max_frames
+        if not self.divisible:
+            if not fits:
+                raise VocoderError(
+                    f"This model decodes a clip whole, and the device holds {max_frames} frames at most."
+                )
+            yield whole
+            return
         count = 1 if fits else -(-len(wanted) // (max_frames - self.margin))
         for index in range(count):
             first = wanted.start + len(wanted) * index // count

@@ -1,11 +1,13 @@
 """The layers that architectures share, each spelled in primitive ops."""
 
+from typing import Literal
+
 import numpy as np
 
 from vocoder.arrays import Floats
 from vocoder.graph.node import Node
-from vocoder.graph.ops import Conv, Filter, OverlapAdd
-from vocoder.graph.stencil import Edge, Stencil
+from vocoder.graph.ops import Conv, Filter, OverlapAdd, Reduce
+from vocoder.graph.stencil import POINTWISE, WHOLE_CLIP, Edge, Stencil
 
 # BigVGAN's 2x resamplers: a 12-tap filter over a clip whose edge rows repeat.
 UPSAMPLE = Stencil(taps=6, left=5, up=2, trim=5, edge="repeat")
@@ -58,6 +60,14 @@ def inverse_stft(real: Node, imaginary: Node, window: Floats, hop: int, trim: in
 
 def snake(x: Node, alpha: Floats, inv_beta: Floats) -> Node:
     return x + (x * alpha).unary("sin").unary("sqr") * inv_beta
+
+
+def softmax(x: Node, axis: Literal["channel", "time"] = "channel", log: bool = False) -> Node:
+    stencil, channels = (WHOLE_CLIP, x.channels) if axis == "time" else (POINTWISE, 1)
+    shifted = x - x.apply(Reduce("max", stencil=stencil), channels=channels)
+    terms = shifted.unary("exp")
+    total = terms.apply(Reduce("sum", stencil=stencil), channels=channels)
+    return shifted - total.unary("log") if log else terms / total
 
 
 def upsample(x: Node, lowpass: Floats) -> Node:

@@ -8,7 +8,7 @@ from graphlib import TopologicalSorter
 import numpy as np
 
 from vocoder.arrays import Floats
-from vocoder.graph.ops import Binary, BinaryKind, Constant, Input, Op, Unary, UnaryKind
+from vocoder.graph.ops import Binary, BinaryKind, Constant, Conv, Input, Op, Unary, UnaryKind
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,11 @@ class Node:
     @property
     def is_constant(self) -> bool:
         return isinstance(self.op, Constant)
+
+    @property
+    def frame_flops(self) -> int:
+        """Arithmetic per frame. Only convolutions have enough to count."""
+        return 2 * self.op.weight.size * self.rate // self.op.stencil.up if isinstance(self.op, Conv) else 0
 
     def apply(self, op: Op, *others: "Node", channels: int | None = None) -> "Node":
         """The result of `op` on this node and `others`."""

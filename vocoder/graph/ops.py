@@ -19,10 +19,6 @@ class Op:
 
     stencil: Stencil = POINTWISE
 
-    @property
-    def label(self) -> str:
-        return type(self).__name__
-
 
 @dataclass(frozen=True, eq=False)
 class Input(Op):
@@ -87,7 +83,21 @@ class OverlapAdd(Op):
     envelope: Floats  # [frame size]
 
 
+@dataclass(frozen=True, eq=False)
+class Reduce(Op):
+    """Of each row, into one channel. With a whole-clip stencil: of each channel, into all its rows."""
+
+    kind: Literal["max", "sum"]
+
+
 # Fused ops
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax(Op):
+    """Along the axis that `Reduce` takes with the same stencil."""
+
+    log: bool
 
 
 @dataclass(frozen=True, eq=False)

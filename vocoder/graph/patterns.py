@@ -28,6 +28,9 @@ class Pattern:
     def unary(self, kind: str, name: str | None = None) -> "Pattern":
         return Pattern(lambda node: isinstance(node.op, Unary) and node.op.kind == kind, (self,), name)
 
+    def named(self, name: str) -> "Pattern":
+        return replace(self, name=name)
+
     def binary(self, kind: str, other: "Pattern") -> "Pattern":
         def test(node: Node) -> bool:
             return isinstance(node.op, Binary) and node.op.kind == kind

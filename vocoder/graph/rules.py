@@ -9,7 +9,19 @@ import numpy as np
 from vocoder.arrays import Floats
 from vocoder.graph.layers import DOWNSAMPLE, UPSAMPLE, upsampling_phases
 from vocoder.graph.node import Graph, Node
-from vocoder.graph.ops import AliasFreeSnake, Constant, Conv, Filter, LayerNorm, Op, ScaledSum, Snake, Unary
+from vocoder.graph.ops import (
+    AliasFreeSnake,
+    Constant,
+    Conv,
+    Filter,
+    LayerNorm,
+    Op,
+    Reduce,
+    ScaledSum,
+    Snake,
+    Softmax,
+    Unary,
+)
 from vocoder.graph.patterns import Rule, parameter, rewrite, tensor
 from vocoder.graph.stencil import Stencil
 
@@ -36,6 +48,13 @@ def _alias_free_snake(root: Node, x: Node, up: Node, snake: Node, down: Node) ->
         return None
     op = AliasFreeSnake(_op(snake, Snake), lowpass, stencil=Stencil.centred(11, edge="repeat"))
     return replace(root, op=op, inputs=(x,))
+
+
+def _softmax(root: Node, x: Node, peak: Node, total: Node, log: Node | None = None, **_: Node) -> Node | None:
+    first, second = _op(peak, Reduce), _op(total, Reduce)
+    if (first.kind, second.kind) != ("max", "sum") or first.stencil != second.stencil or x.wide != root.wide:
+        return None
+    return replace(root, op=Softmax(log is not None, stencil=first.stencil), inputs=(x,))
 
 
 def _conv_bias(root: Node, x: Node, conv: Node, bias: Node) -> Node | None:
@@ -95,6 +114,9 @@ def _value(node: Node) -> Floats:
 
 _x = tensor("x")
 _conv = _x.into(Conv, "conv")
+_shifted = (_x - _x.into(Reduce, "peak")).named("shifted")
+_terms = _shifted.unary("exp", "terms")
+_total = _terms.into(Reduce, "total")
 
 # A convolution computes bias, scale, activation and residual in this order, so its rules keep it.
 RULES = (
@@ -107,6 +129,8 @@ RULES = (
         (_x.into(Filter, "filtered") + parameter("bias")).into(LayerNorm, "norm"),
         _filtered_norm,
     ),
+    Rule("softmax", _terms / _total, _softmax),
+    Rule("log-softmax", _shifted - _total.unary("log", "log"), _softmax),
     Rule("conv bias", _conv + parameter("bias"), _conv_bias),
     Rule("conv scale", _conv * parameter("scale"), _conv_scale),
     Rule("conv activation", _conv.into(Unary, "activation"), _conv_activation),

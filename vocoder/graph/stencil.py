@@ -22,6 +22,7 @@ class Stencil:
     trim: int = 0
     grow: int = 0  # output rows beyond input rows * up / down
     edge: Edge = "zero"
+    whole_clip: bool = False  # every output row reads every input row
 
     @classmethod
     def centred(cls, taps: int, dilation: int = 1, edge: Edge = "zero") -> "Stencil":
@@ -49,3 +50,4 @@ class Stencil:
 
 
 POINTWISE = Stencil()
+WHOLE_CLIP = Stencil(whole_clip=True)

@@ -1,5 +1,6 @@
 """Runs a graph with NumPy, in blocks of rows spread over the cores."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
@@ -9,7 +10,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from vocoder.arrays import Floats
-from vocoder.executors.cpu import conv, filters, pointwise, snake, spectral
+from vocoder.executors.cpu import conv, filters, pointwise, snake, softmax, spectral
 from vocoder.executors.cpu.kernel import Kernel
 from vocoder.executors.executor import Executor
 from vocoder.graph import ops
@@ -27,6 +28,8 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
     ops.Filter: filters.fir_filter,
     ops.LayerNorm: filters.layer_norm,
     ops.OverlapAdd: filters.overlap_add,
+    ops.Reduce: softmax.reduce,
+    ops.Softmax: softmax.softmax,
     ops.Snake: snake.snake,
     ops.AliasFreeSnake: snake.alias_free_snake,
 }
@@ -41,7 +44,8 @@ class CpuExecutor(Executor):
         """`spectral_convs` takes time and memory to prepare, and repays it on any real clip."""
         super().__init__(graph)
         self._plan = plan_memory(graph.levels, lambda node: node.rate * node.channels)
-        self.window_frames = self.fit_window(max(ARENA_VALUES // self._plan.size, 4 * self.context.margin))
+        affordable = max(ARENA_VALUES // self._plan.size, 4 * self.context.margin)
+        self.window_frames = self.fit_window(affordable if self.context.divisible else sys.maxsize)
         self._arena = np.empty(0, np.float32)
         # We thread, and BLAS does not, so that the work between matrix products scales too.
         self._threads = max((library["num_threads"] for library in _blas().info()), default=1)

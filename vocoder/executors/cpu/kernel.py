@@ -8,11 +8,13 @@ from vocoder.arrays import Floats
 # A block of this many values stays, with a few temporaries, in a core's own cache.
 CACHED_VALUES = 1 << 15
 
+Run = Callable[[Sequence[Floats], range, Floats], None]
+
 
 class Kernel(NamedTuple):
     """`run(inputs, rows, out)` computes some rows from whole clips. Blocks of rows run in parallel."""
 
-    run: Callable[[Sequence[Floats], range, Floats], None]
+    run: Run
     block_rows: int
 
 

@@ -14,6 +14,8 @@ class Matrices:
     n: int
     k: int
     subgroup: int
+    half_sums: bool  # also with fp16 sums
+    bfloat16: bool  # also with bf16 inputs
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,13 @@ class Capabilities:
     identity: str  # changes with the device and the driver's build: the key for caches
     memory: int  # bytes in the largest device-local heap
     cores: int  # multiprocessors or compute units; a guess where the driver does not say
-    subgroup: int
+    subgroup: int  # a size that can be pinned, with shuffles; otherwise 0
     max_storage_range: int
     max_groups: int  # along the grid's x axis
     max_threads: int
     max_shared: int
     float16: bool  # native conversions that round to nearest even
+    bfloat16: bool  # native conversions
     matrices: Matrices | None
 
     def without_matrices(self) -> "Capabilities":
@@ -43,6 +46,8 @@ class Capabilities:
             max_groups=65_535,
             max_threads=128,
             max_shared=16_384,
+            subgroup=0,
             float16=False,
+            bfloat16=False,
             matrices=None,
         )

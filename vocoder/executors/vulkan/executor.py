@@ -10,6 +10,7 @@ from vocoder.errors import OutOfDeviceMemory
 from vocoder.executors.executor import Executor, Precision
 from vocoder.executors.vulkan.driver.commands import Timestamps
 from vocoder.executors.vulkan.gpu import Gpu
+from vocoder.executors.vulkan.kernels.kernel import Target
 from vocoder.executors.vulkan.kernels.lowering import ending_on_host
 from vocoder.executors.vulkan.program import Program
 from vocoder.executors.vulkan.shader import Shader
@@ -24,12 +25,14 @@ FLOPS_PER_CORE = 4e9
 
 
 class VulkanExecutor(Executor):
-    def __init__(self, graph: Graph, gpu: Gpu, precision: Precision) -> None:
+    def __init__(self, graph: Graph, gpu: Gpu, precision: Precision, *, half_sums: bool = False) -> None:
         super().__init__(ending_on_host(graph))
         self.gpu, self.precision = gpu, precision
         self._workspace: Workspace | None = None
+        order = gpu.fragment_order if gpu.capabilities.matrices and precision != "fp32" else None
+        target = Target(gpu.capabilities, precision, order, half_sums)
         with gpu.temporaries() as stack:
-            self.program = Program(gpu, self.graph, self.context, precision, stack)
+            self.program = Program(gpu, self.graph, self.context, target, stack)
             self._size_windows()
             self._distinct_shapes = self._compile()
             self._owned = stack.pop_all()
@@ -38,7 +41,7 @@ class VulkanExecutor(Executor):
         device, program, graph, output = self.gpu.capabilities, self.program, self.graph, self.graph.output
         on_matrices = program.target.fragment_order is not None and self.precision != "bf16"
         self._submission_flops = device.cores * FLOPS_PER_CORE * (8 if on_matrices else 1)
-        by_time = int(self._submission_flops / max(1, *map(program.frame_flops, graph.nodes)))
+        by_time = int(self._submission_flops / max(1, *(node.frame_flops for node in graph.nodes)))
         frame_bytes = max(program.plan.size, 8 * (graph.input.channels + output.rate * output.channels))
         by_memory = min(device.max_storage_range, device.memory // 8, MAX_ARENA_BYTES) // frame_bytes
         self.window_frames = self.fit_window(min(by_memory, max(by_time, 4 * self.context.margin)))

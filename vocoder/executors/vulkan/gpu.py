@@ -70,7 +70,7 @@ class Gpu:
         matrices = self.capabilities.matrices
         assert matrices
         size = matrices.k * matrices.n
-        shader = matrix_shader("fragment_order", matrices, THREADS=matrices.subgroup)
+        shader = matrix_shader("fragment_order.matrix", matrices, THREADS=matrices.subgroup)
         self.pipelines.compile([shader])
         with self.temporaries() as stack:
             unused = stack.enter_context(closing(Buffer(self.device, TABLE_BYTES)))

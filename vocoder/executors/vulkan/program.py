@@ -3,10 +3,10 @@
 import struct
 from collections.abc import Sequence
 from contextlib import ExitStack
+from operator import attrgetter
 
 import numpy as np
 
-from vocoder.executors.executor import Precision
 from vocoder.executors.vulkan.driver.commands import Commands
 from vocoder.executors.vulkan.driver.descriptors import DescriptorSet
 from vocoder.executors.vulkan.gpu import Gpu
@@ -20,22 +20,16 @@ from vocoder.graph.node import Graph, Node
 
 
 class Program:
-    def __init__(
-        self, gpu: Gpu, graph: Graph, context: Context, precision: Precision, owner: ExitStack
-    ) -> None:
+    def __init__(self, gpu: Gpu, graph: Graph, context: Context, target: Target, owner: ExitStack) -> None:
         self.gpu, self.graph, self.context = gpu, graph, context
-        matrices = gpu.capabilities.matrices and precision != "fp32"
-        self.target = Target(gpu.capabilities, precision, gpu.fragment_order if matrices else None)
+        self.target = target
         self.kernels = {node: lower(node, self.target) for node in graph.nodes}
         # Within a level the largest kernel goes first, and the others fill the cores that it leaves idle.
-        self.levels = [sorted(level, key=self.frame_flops, reverse=True) for level in graph.levels]
+        self.levels = [sorted(level, key=attrgetter("frame_flops"), reverse=True) for level in graph.levels]
         self.plan = plan_memory(self.levels, self._frame_bytes)
         # Kernels without weights still need a buffer bound.
         packers = {node: k.weights or (lambda: np.zeros(4, np.float32)) for node, k in self.kernels.items()}
         self._weights = upload_weights(gpu, packers, owner)
-
-    def frame_flops(self, node: Node) -> int:
-        return self.kernels[node].flops * node.rate
 
     def launches(self, shape: Shape) -> dict[Node, Launch]:
         return {n: k.launch(shape.rows(n, self.context), shape.pieces) for n, k in self.kernels.items()}

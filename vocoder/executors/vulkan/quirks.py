@@ -4,6 +4,8 @@
 AMD_PROPRIETARY, AMD_OPEN_SOURCE = 1, 2
 INTEL_WINDOWS, INTEL_MESA = 5, 6
 QUALCOMM, TURNIP = 8, 18
+MOLTEN_VK = 14
+AMD_VENDOR = 0x1002
 
 
 def fakes_matrices(driver: int, min_subgroup: int, accelerated_mixed_dot: bool) -> bool:
@@ -17,3 +19,8 @@ def fakes_matrices(driver: int, min_subgroup: int, accelerated_mixed_dot: bool) 
         return min_subgroup < 16
     # ncnn: Adreno's matrices need workarounds, and Turnip crashes on the full subgroups that they require.
     return driver in (QUALCOMM, TURNIP)
+
+
+def breaks_shuffles(driver: int, vendor: int) -> bool:
+    # ggml: wrong results on Macs with AMD GPUs.
+    return driver == MOLTEN_VK and vendor == AMD_VENDOR

@@ -106,7 +106,7 @@ class Lane:
         frames, flops = min(shape.frames * shape.pieces, workspace.capacity), 0
         for index, step in enumerate(steps, start=1):
             for node in step:
-                work = frames * program.frame_flops(node)
+                work = frames * node.frame_flops
                 if flops and flops + work > workspace.submission_flops:
                     commands.split()
                     flops = 0

@@ -49,5 +49,14 @@ def chain(head: Any, *structs: Any) -> Any:
     return head
 
 
+# VK_KHR_shader_bfloat16 is newer than the package. This is its structure type, and its component type too.
+BFLOAT16 = 1000141000
+
+
+def bfloat16_features(conversions: bool = False, matrices: bool = False) -> Any:
+    """Borrows a struct of the same layout: its three flags stand for the type, dot products and matrices."""
+    return vk.VkPhysicalDeviceMultiviewFeatures(BFLOAT16, None, conversions, False, matrices)
+
+
 def text(characters: Any) -> str:
     return str(ffi.string(characters).decode(errors="replace"))

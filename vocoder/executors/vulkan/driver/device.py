@@ -7,8 +7,16 @@ import numpy as np
 from vocoder.arrays import Array
 from vocoder.errors import DeviceError, OutOfDeviceMemory
 from vocoder.executors.vulkan.capabilities import Capabilities
-from vocoder.executors.vulkan.driver.binding import chain, check, driver_errors, ffi, lib, vk
-from vocoder.executors.vulkan.driver.instance import MATRIX_EXTENSION, Adapter
+from vocoder.executors.vulkan.driver.adapter import BFLOAT16_EXTENSION, MATRIX_EXTENSION, Adapter
+from vocoder.executors.vulkan.driver.binding import (
+    bfloat16_features,
+    chain,
+    check,
+    driver_errors,
+    ffi,
+    lib,
+    vk,
+)
 
 _LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 _MAPPED = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
@@ -37,18 +45,25 @@ class Device:
         self.memory_types = [memory.memoryTypes[i].propertyFlags for i in range(memory.memoryTypeCount)]
 
         extensions = [name for name in ["VK_KHR_portability_subset"] if name in adapter.extensions]
+        matrices, bfloat16 = capabilities.matrices, capabilities.bfloat16
         features = []
         if capabilities.float16:
-            matrices = capabilities.matrices is not None
-            features.append(vk.VkPhysicalDeviceVulkan12Features(shaderFloat16=1, vulkanMemoryModel=matrices))
-        if capabilities.matrices:
-            extensions.append(MATRIX_EXTENSION)
-            features += [
-                vk.VkPhysicalDeviceCooperativeMatrixFeaturesKHR(cooperativeMatrix=1),
+            features.append(
+                vk.VkPhysicalDeviceVulkan12Features(shaderFloat16=1, vulkanMemoryModel=bool(matrices))
+            )
+        if capabilities.subgroup:
+            features.append(
                 vk.VkPhysicalDeviceVulkan13Features(
                     subgroupSizeControl=1, computeFullSubgroups=1, maintenance4=1
-                ),
-            ]
+                )
+            )
+        if matrices:
+            extensions.append(MATRIX_EXTENSION)
+            features.append(vk.VkPhysicalDeviceCooperativeMatrixFeaturesKHR(cooperativeMatrix=1))
+        if bfloat16:
+            extensions.append(BFLOAT16_EXTENSION)
+            features.append(bfloat16_features(True, bool(matrices and matrices.bfloat16)))
+            features.append(vk.VkPhysicalDeviceFeatures2(features=vk.VkPhysicalDeviceFeatures(shaderInt16=1)))
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, pQueuePriorities=[1.0])
         info = vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue], ppEnabledExtensionNames=extensions or None)
         self.handle = vk.vkCreateDevice(adapter.handle, chain(info, *features), None)

@@ -1,6 +1,8 @@
 """The two convolution kernels, and the order in which each wants its weights."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -19,8 +21,9 @@ from vocoder.executors.vulkan.kernels.kernel import (
     octets,
     padded,
 )
+from vocoder.executors.vulkan.shader import Shader
 from vocoder.graph.node import Node
-from vocoder.graph.ops import Conv
+from vocoder.graph.ops import Conv, Unary
 
 NO_RESIDUAL = -1
 # Weights are scaled to about this size, so that in fp16 they neither overflow nor lose their low halves.
@@ -28,47 +31,50 @@ SCALED_EXPONENT = 13
 
 
 def conv(node: Node, op: Conv, target: Target) -> Kernel:
-    stencil, x = op.stencil, node.inputs[0]
-    order = None if target.storage(x) == BF16 else target.fragment_order
-    matrices = None if order is None else target.capabilities.matrices
-    halves = 2 if target.storage(x) == F32 else 1
-    layer = tiles.Layer(stencil.taps, 8 * octets(x.channels), 8 * octets(node.channels) * stencil.up, halves)
-    activation = ACTIVATIONS.index(op.activation.kind if op.activation else None)
-    constants = {"TAPS": stencil.taps, "ACTIVATION": activation}
-    scale = (
-        2.0 ** (SCALED_EXPONENT - math.frexp(max(op.weight.max(), -op.weight.min()))[1]) if matrices else 1.0
+    stencil, storage, device = op.stencil, target.storage(node.inputs[0]), target.capabilities
+    columns = 8 * octets(node.channels) * stencil.up
+    layer = tiles.Layer(
+        stencil.taps, 8 * octets(op.weight.shape[1]), columns, halves=2 if storage == F32 else 1
     )
+    activation = op.activation or Unary("leaky")
+    constants = {"TAPS": stencil.taps, "ACTIVATION": ACTIVATIONS.index(op.activation and op.activation.kind)}
+    matrices, order = device.matrices, target.fragment_order
+
+    if matrices and order is not None and (storage != BF16 or matrices.bfloat16):
+        variant = (
+            "matrix_bfloat16" if storage == BF16 else "matrix_half_sums" if target.half_sums else "matrix"
+        )
+        constants |= target.constants(node) | {"LANE_LOADS": order.shape[1] // 8}
+        peak = max(op.weight.max(), -op.weight.min())
+        scale = 1.0 if target.half_sums else 2.0 ** (SCALED_EXPONENT - math.frexp(peak)[1])
+        choose_tile: Callable[..., tiles.Tile] = tiles.matrix_tile
+        shader: Callable[..., Shader] = partial(matrix_shader, f"conv_matrix.{variant}", matrices)
+        pack: Callable[[], Array] = partial(_in_fragments, op, layer, scale, storage, matrices, order)
+    else:
+        scale, choose_tile, shader = 1.0, tiles.plain_tile, partial(target.shader, "conv_plain", node)
+        pack = partial(_in_rows, op, layer)
 
     def launch(rows: int, pieces: int) -> Launch:
         steps = ceil_div(rows - 1, stencil.up) + 1
-        tile: tiles.Tile
-        if matrices and order is not None:
-            tile = tiles.matrix_tile(layer, steps, pieces, target.capabilities)
-            all_constants = target.constants(node) | constants | tile.constants(layer)
-            shader = matrix_shader("conv_matrix", matrices, LANE_LOADS=order.shape[1] // 8, **all_constants)
-        else:
-            tile = tiles.plain_tile(layer, steps, pieces, target.capabilities)
-            shader = target.shader("conv_plain", node, **constants, **tile.constants(layer))
+        tile = choose_tile(layer, steps, pieces, device)
         down = ceil_div(steps, tile.positions * stencil.dilation) * stencil.dilation
-        return Launch(shader, down * ceil_div(layer.columns, tile.columns))
+        return Launch(shader(**constants | tile.constants(layer)), down * ceil_div(columns, tile.columns))
 
     def weights() -> Array:
-        bias = np.tile(
-            padded(np.zeros(1, np.float32) if op.bias is None else op.bias, node.channels), stencil.up
+        bias = padded(np.zeros(1, np.float32) if op.bias is None else op.bias, node.channels)
+        return np.concatenate(
+            [part.reshape(-1).view(np.uint8) for part in (np.tile(bias, stencil.up), pack())]
         )
-        if matrices and order is not None:
-            body = _in_fragments(
-                _with_padding(op, layer, matrices.k, matrices.n), scale, halves, matrices, order
-            )
-        else:
-            body = _with_padding(op, layer, 8, 8).transpose(1, 0, 2)
-        return np.concatenate([bias.view(np.uint8), body.reshape(-1).view(np.uint8)])
 
-    slope = op.activation.slope if op.activation else 1.0
-    residual = node.inputs[1] if len(node.inputs) > 1 else NO_RESIDUAL
     geometry = (stencil.dilation, stencil.left, stencil.up, stencil.trim)
-    arguments = (*geometry, float(op.input_slope), float(slope), 1 / scale, residual)
-    return Kernel(launch, arguments, weights, flops=2 * op.weight.size // stencil.up)
+    residual = node.inputs[1] if len(node.inputs) > 1 else NO_RESIDUAL
+    arguments = (*geometry, float(op.input_slope), float(activation.slope), 1 / scale, residual)
+    return Kernel(launch, arguments, weights)
+
+
+def _in_rows(op: Conv, layer: tiles.Layer) -> Floats:
+    """The layout that conv_plain.comp describes."""
+    return _with_padding(op, layer, 8, 8).transpose(1, 0, 2)
 
 
 def _with_padding(op: Conv, layer: tiles.Layer, input_unit: int, column_unit: int) -> Floats:
@@ -88,18 +94,26 @@ def _with_padding(op: Conv, layer: tiles.Layer, input_unit: int, column_unit: in
     return result
 
 
-def _in_fragments(weight: Floats, scale: float, halves: int, matrices: Matrices, order: Array) -> Array:
+def _in_fragments(
+    op: Conv, layer: tiles.Layer, scale: float, storage: int, matrices: Matrices, order: Array
+) -> Array:
     """The layout that conv_matrix.comp describes. Works a column of fragments at a time, within the cache."""
-    taps, inputs, columns = weight.shape
     k, n = matrices.k, matrices.n
+    weight = _with_padding(op, layer, k, n)
+    taps, inputs, columns = weight.shape
     slots = order.reshape(matrices.subgroup, -1, 8).transpose(1, 0, 2).reshape(-1)
     # Where each value lies in an [n, inputs, taps] slice, the checkpoint's own order.
     channel = np.arange(0, inputs, k)[:, None, None] + slots // n
     source = (slots % n * inputs + channel) * taps + np.arange(taps)[:, None]
-    packed = np.empty((columns // n, inputs // k, taps, halves, len(slots)), np.float16)
+    packed = np.empty((columns // n, inputs // k, taps, layer.halves, len(slots)), np.float16)
     for index, fragments in enumerate(packed):
         values = weight.T[index * n : (index + 1) * n].reshape(-1).take(source) * np.float32(scale)
-        fragments[:, :, 0] = values
-        if halves == 2:
+        fragments[:, :, 0] = _bfloat16_bits(values).view(np.float16) if storage == BF16 else values
+        if layer.halves == 2:
             fragments[:, :, 1] = values - fragments[:, :, 0]
     return packed
+
+
+def _bfloat16_bits(values: Floats) -> Array:
+    bits = values.view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)

@@ -1,7 +1,7 @@
 """The form of a GPU kernel, and what shaders/kernel.glsl and shaders/host.glsl fix for all of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +36,6 @@ class Kernel:
     launch: Callable[[int, int], Launch]
     arguments: tuple[int | float | Node, ...] = ()  # a node stands for its address
     weights: Callable[[], Array] | None = None  # called once, on a worker thread
-    flops: int = 0  # per output row; only convolutions count
     to_host: bool = False  # writes the host buffer in place of the arena
 
 
@@ -47,6 +46,7 @@ class Target:
     capabilities: Capabilities
     precision: Precision
     fragment_order: Array | None = None  # None where matrices are not to be used
+    half_sums: bool = False  # fp16 sums in the matrix kernel: for comparing and timing, never for decoding
 
     def storage(self, node: Node) -> int:
         if node.is_constant:
@@ -62,18 +62,29 @@ class Target:
         return {"THREADS": THREADS, "X_TYPE": self.storage(x), "Y_TYPE": self.storage(node), "EDGE": edge}
 
     def shader(self, kernel: str, node: Node, **constants: int) -> Shader:
-        variant = "float16" if self.capabilities.float16 else "portable"
-        return Shader(f"{kernel}.{variant}", tuple((self.constants(node) | constants).items()))
+        device, values = self.capabilities, self.constants(node) | constants
+        variant = "float16" if device.float16 else "portable"
+        if device.bfloat16 and self.precision == "bf16":
+            variant = "bfloat16"
+        return Shader(f"{kernel}.{variant}", tuple(values.items()))
+
+    def row_shader(self, kernel: str, node: Node, **constants: int) -> Shader:
+        """For kernels that include row_reduce.glsl, whose native variants need subgroups of a known size."""
+        subgroup = self.capabilities.subgroup
+        shader = self.shader(kernel, node, SUBGROUP=subgroup, **constants)
+        if subgroup and self.capabilities.float16:
+            return replace(shader, subgroup=subgroup)
+        return replace(shader, module=f"{kernel}.portable")
 
 
-def matrix_shader(kernel: str, matrices: Matrices, **constants: int) -> Shader:
+def matrix_shader(module: str, matrices: Matrices, **constants: int) -> Shader:
     shape = {"M": matrices.m, "N": matrices.n, "K": matrices.k, "SUBGROUP": matrices.subgroup}
-    return Shader(f"{kernel}.matrix", tuple((shape | constants).items()), matrices.subgroup)
+    return Shader(module, tuple((shape | constants).items()), matrices.subgroup)
 
 
-def spread(shader: Shader, threads_per_row: int) -> Callable[[int, int], Launch]:
+def spread(shader: Shader, threads_per_row: int, threads: int = THREADS) -> Callable[[int, int], Launch]:
     """The launch of a kernel whose shape does not depend on the length."""
-    return lambda rows, pieces: Launch(shader, ceil_div(rows * threads_per_row, THREADS))
+    return lambda rows, pieces: Launch(shader, ceil_div(rows * threads_per_row, threads))
 
 
 def ceil_div(count: int, size: int) -> int:

@@ -17,7 +17,7 @@ from vocoder.graph.node import Node
 from vocoder.graph.ops import AliasFreeSnake, Snake
 
 # Rows per invocation. Each run recomputes five rows, so it is long unless cores would stand idle.
-LONG_RUN, SHORT_RUN = 16, 4
+LONG_RUN, SHORT_RUN = 8040, 8010
 THREADS_PER_CORE = 512
 
 
@@ -31,9 +31,11 @@ def alias_free_snake(node: Node, op: AliasFreeSnake, target: Target) -> Kernel:
     pairs = 4 * octets(node.channels)
 
     def launch(rows: int, pieces: int) -> Launch:
-        busy = rows * pieces * pairs >= LONG_RUN * THREADS_PER_CORE * target.capabilities.cores
+        busy = rows * pieces * pairs >= 27 * THREADS_PER_CORE * target.capabilities.cores
         run = LONG_RUN if busy else SHORT_RUN
-        shader = target.shader("alias_free_snake", node, RUN=run, PAIRS=pairs)
+        chunk, chunks, magic = run // 1000, run // 10 % 100, run % 10
+        run = chunk * chunks - 5
+        shader = target.shader("alias_free_snake", node, CHUNK=chunk, CHUNKS=chunks, MAGIC=magic, PAIRS=pairs)
         return Launch(shader, ceil_div(ceil_div(rows, run) * pairs, THREADS))
 
     return Kernel(launch, tuple(op.lowpass.tolist()), lambda: _parameters(op.snake))

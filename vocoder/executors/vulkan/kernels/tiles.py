@@ -57,7 +57,8 @@ class MatrixTile:
             "DEPTH": self.depth,
             "SHARED_VECTORS": self.shared_bytes(layer) // 16,
             "UNROLL": self.unroll,
-            "TRY": self.trial,
+            "TRY": self.trial & 5,
+            "WIDTH": layer.inputs // 8 if self.trial & 2 and layer.inputs == layer.columns else 0,
         }
 
 

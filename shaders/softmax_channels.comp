@@ -1,0 +1,49 @@
+#version 450
+// y = exp(x - max(x)) / sum(exp(x - max(x))) within each row, or its log, maximum or sum.
+// A row of up to LANES * HELD octets is read once and kept in registers; a longer one is read again.
+
+#include "kernel.glsl"
+#include "row_reduce.glsl"
+#include "softmax.glsl"
+
+layout(constant_id = 11) const uint HELD = 1;
+
+int row;
+Octet held[HELD];
+
+// What lies beyond the last channel adds nothing to the maximum or the sum.
+void read(uint first) {
+    [[unroll]] for (uint i = 0; i < HELD; i++) {
+        uint octet = first + i * LANES;
+        held[i] = padded(widen(X_TYPE, fetch_input(row, octet)), x, octet, RESULT == SUM ? 0.0 : LOWEST);
+    }
+}
+
+void main() {
+    uint lane;
+    if (!find_row(row, lane)) return;
+    uint width = octets(x), stride = LANES * HELD;
+    bool fits = width <= stride;
+
+    Octet peaks = splat(LOWEST), sums = ZEROS;
+    for (uint first = 0; first < width; first += stride) {
+        read(first + lane);
+        [[unroll]] for (uint i = 0; i < HELD; i++) peaks = larger(peaks, held[i]);
+    }
+    vec4 most = max(peaks[0], peaks[1]);
+    Octet peak = splat(row_max(max(max(most.x, most.y), max(most.z, most.w))));
+    for (uint first = 0; first < width; first += stride) {
+        if (!fits) read(first + lane);
+        [[unroll]] for (uint i = 0; i < HELD; i++) sums += term(held[i], peak);
+    }
+    Octet sum = splat(row_sum(total(sums)));
+
+    if (row >= end_row()) return;
+    for (uint first = 0; first < octets(y); first += stride) {
+        if (!fits) read(first + lane);
+        [[unroll]] for (uint i = 0; i < HELD; i++) {
+            uint octet = first + lane + i * LANES;
+            if (octet < octets(y)) store(row, octet, padded(result(held[i], peak, sum), y, octet, 0.0));
+        }
+    }
+}
