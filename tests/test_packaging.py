@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -53,6 +54,12 @@ def test_the_wheel_is_small_pure_and_has_one_name(wheel):
     shaders = {f"vocoder/data/{path.relative_to(ROOT).as_posix()}" for path in ROOT.glob("shaders/**/*.spv")}
     assert shaders
     assert shaders | {"vocoder/py.typed"} <= set(names)
+
+
+def test_the_sdist_takes_no_stray_folders(wheel):
+    with tarfile.open(next(wheel.parent.glob("*.tar.gz"))) as sdist:
+        folders = {name.split("/")[1] for name in sdist.getnames() if name.count("/") > 1}
+    assert folders == {"benchmarks", "docs", "models", "shaders", "tests", "tools", "vocoder"}
 
 
 @pytest.mark.parametrize("loader", [True, False], ids=["as it is", "no Vulkan loader"])
