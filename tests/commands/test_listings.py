@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,16 @@ from vocoder.errors import DeviceError
 from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
 from vocoder.paths import MODELS
 
-LIMITS = (40, 32, 1 << 30, 65535, 1024, 49152)
-CARD = Capabilities("Card [A]", "discrete", "d 1.0", "id", 8 << 30, *LIMITS, True, Matrices(16, 8, 16, 32))
+
+def record(cls, **shown):
+    """The fields that `devices` only passes on are zero."""
+    return cls(**{field.name: 0 for field in fields(cls)} | shown)
+
+
+MATRICES = record(Matrices, m=16, n=8, k=16)
+CARD = record(
+    Capabilities, name="Card [A]", kind="discrete", driver="d 1.0", memory=8 << 30, matrices=MATRICES
+)
 
 
 def test_demo_speaks_and_runs_twice(cli, model):
