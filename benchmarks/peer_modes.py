@@ -1,4 +1,4 @@
-"""Upstream PyTorch with each switch that a user can flip. Every mode goes from a host array to a host array."""
+"""Upstream PyTorch with each switch that a user can flip, from a host array to a host array."""
 
 import copy
 import io
@@ -36,6 +36,18 @@ class Peer:
         """True fp32: PyTorch's default lets convolutions use TF32."""
         _switch(tf32_convs=False, tf32_products=False, search=False)
         return self._models[""](mel)
+
+    @torch.inference_mode()
+    def portable_reference(self, mel: Floats) -> Floats:
+        """As `reference`, but with the head on the CPU.
+
+        On long clips cuFFT does not ignore the imaginary parts of DC and Nyquist, as PyTorch documents and
+        does on the CPU. Upstream's Vocos head then differs from itself by 30 dB.
+        """
+        _switch(tf32_convs=False, tf32_products=False, search=False)
+        model = self._models[""]
+        hidden = model.body(torch.tensor(mel, device="cuda" if self._on_gpu else "cpu")[None])
+        return copy.deepcopy(model.head).cpu()(hidden.cpu()).reshape(-1).numpy()
 
     def modes(self, compiled: bool) -> Iterator[Mode]:
         yield Mode("as published", self._as_published)

@@ -41,10 +41,11 @@ def run(name: str, options: argparse.Namespace) -> list[Row]:
     with redirect_stdout(None):  # upstream prints as it builds
         peer = Peer(config, name, weights.made, on_gpu=options.device != "cpu")
     mels = {frames: speech_like_mel(architecture.recipe, frames) for frames in options.frames}
-    references = {frames: peer.reference(mel) for frames, mel in mels.items()}
+    references = {frames: peer.portable_reference(mel) for frames, mel in mels.items()}
+    own_references = {frames: peer.reference(mel) for frames, mel in mels.items()}
 
-    def timed(frames: int, decode: Callable[[], Floats]) -> tuple[float, float]:
-        accuracy = snr(references[frames], decode())
+    def timed(reference: Floats, decode: Callable[[], Floats]) -> tuple[float, float]:
+        accuracy = snr(reference, decode())
         return 1e3 * measure(decode, options.seconds).median, accuracy
 
     rows = []
@@ -56,13 +57,21 @@ def run(name: str, options: argparse.Namespace) -> list[Row]:
             )
             print(f"{name}, seeded weights, on {model.device}: {mode}", flush=True)
             for frames, mel in mels.items():
-                result = timed(frames, partial(model.decode, mel))
+                result = timed(references[frames], partial(model.decode, mel))
                 rows.append(
                     Row(name, frames, "vocoder", mode, *result, gpu and gpu.device.peak_allocated >> 20)
                 )
     for peer_mode in peer.modes(options.compile):
         for frames, mel in mels.items():
-            rows.append(Row(name, frames, "upstream", peer_mode.name, *timed(frames, peer_mode.prepare(mel))))
+            rows.append(
+                Row(
+                    name,
+                    frames,
+                    "upstream",
+                    peer_mode.name,
+                    *timed(own_references[frames], peer_mode.prepare(mel)),
+                )
+            )
     return rows
 
 

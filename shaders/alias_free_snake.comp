@@ -9,8 +9,8 @@
 #include "kernel.glsl"
 #include "sine.glsl"
 
-layout(constant_id = 10) const int CHUNK = 8;  // steps that are unrolled, and read ahead together
-layout(constant_id = 12) const int CHUNKS = 4;
+const int CHUNK = 8;  // steps that are unrolled, and read ahead together
+layout(constant_id = 10) const int CHUNKS = 4;
 const int RUN = CHUNKS * CHUNK - 5;  // the first five steps only fill the filter
 // x has y's shape and type. A constant width turns each row's address into an immediate offset.
 layout(constant_id = 11) const uint PAIRS = 4;

@@ -18,8 +18,7 @@ layout(constant_id = 15) const uint GROUPS_DEEP = 1;
 layout(constant_id = 16) const uint DEPTH = 2;  // channel fragments per subgroup between barriers
 layout(constant_id = 17) const uint LANE_LOADS = 1;
 layout(constant_id = 18) const uint SHARED_VECTORS = 1024;
-layout(constant_id = 19) const bool UNROLL = true;
-layout(constant_id = 30) const uint TRY = 0;
+layout(constant_id = 19) const bool UNROLL = true;  // a software driver takes minutes over unrolled matrices
 
 const uint HALVES = X_TYPE == F32 ? 2 : 1;
 const uint POSITIONS = GROUPS_DOWN * DOWN * M;
@@ -132,11 +131,6 @@ const uint LEAD = Y_TYPE == F32 || DOWN < 4 ? 2 : 4;  // rounds by which a resid
 
 Stored residuals[LEAD * ITEMS];
 
-void wait_for_team() {
-    if (GROUPS_DEEP > 1 || (TRY & 1) != 0) barrier();
-    else controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
-}
-
 // This invocation's n-th octet of any round.
 uint round_octet(uint n) { return deep * SUBGROUP + gl_SubgroupInvocationID + n * TEAM; }
 
@@ -157,15 +151,15 @@ Octet team_sum(uint at) {
     return sum;
 }
 
-// Takes the front of `sums` and `residuals` and moves the rest up. Indexing them by the round instead
-// puts them in slow memory, at a tenth of the speed, whenever NVIDIA's compiler declines to unroll.
+// Takes the front of `sums` and `residuals` and moves the rest up. Indexed by the round, they would
+// have to live in memory and not in registers, which makes the whole kernel ten times slower.
 void write_round(uint round) {
     uint own_at = gl_SubgroupID * M * SUMS_PITCH, team_at = own_at - deep * M * SUMS_PITCH;
     [[unroll]] for (uint s = 0; s < DOWN * ACROSS; s++) {
         if (s < ACROSS) coopMatStore(WideSums(sums[s]), scratch, own_at + s * N / 4, SUMS_PITCH, gl_CooperativeMatrixLayoutRowMajor);
         if (s + ACROSS < DOWN * ACROSS) sums[s] = sums[(s + ACROSS) % (DOWN * ACROSS)];
     }
-    wait_for_team();
+    barrier();
     [[unroll]] for (uint r = 0; r < LEAD * ITEMS; r++) {
         uint n = r % ITEMS;
         if (r < ITEMS) {
@@ -176,13 +170,12 @@ void write_round(uint round) {
         if (r < (LEAD - 1) * ITEMS) residuals[r] = residuals[(r + ITEMS) % (LEAD * ITEMS)];
         else residuals[r] = fetch_residual(round_target(round + LEAD, n));
     }
-    wait_for_team();
+    barrier();
 }
 
 void write_out() {
     [[unroll]] for (uint r = 0; r < LEAD * ITEMS; r++) residuals[r] = fetch_residual(round_target(r / ITEMS, r % ITEMS));
-    if (UNROLL && (TRY & 4) == 0) [[unroll]] for (uint round = 0; round < DOWN; round++) write_round(round);
-    else [[dont_unroll]] for (uint round = 0; round < DOWN; round++) write_round(round);
+    [[dont_unroll]] for (uint round = 0; round < DOWN; round++) write_round(round);
 }
 
 void main() {

@@ -51,8 +51,7 @@ layout(push_constant) uniform Arguments {
 uint group_index() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
 uint thread_index() { return group_index() * THREADS + gl_LocalInvocationID.x; }
 
-layout(constant_id = 31) const uint WIDTH = 0;
-uint octets(Tensor tensor) { return WIDTH != 0 ? WIDTH : (tensor.channels + 7) / 8; }
+uint octets(Tensor tensor) { return (tensor.channels + 7) / 8; }
 int clip_rows(Tensor tensor) { return piece.frames * tensor.rate + tensor.extra; }
 int first_row() { return max(piece.first * y.rate + halo_start, 0); }
 int end_row() { return min(piece.last * y.rate + halo_stop, clip_rows(y)); }

@@ -16,7 +16,6 @@ vec4 sin_half_turns(vec4 t) {
 const uint TERMS = Y_TYPE == F32 ? 6 : 4;
 const float COARSE[6] = {9.8690893, -32.414358, 41.716654, -23.871938, 0.0, 0.0};
 const float FINE[6] = {9.8696043, -32.469662, 42.726927, -30.098552, 13.037105, -3.3361998};
-layout(constant_id = 32) const uint MAGIC = 0;
 
 // x + sin(pi * frequency * x)^2 * gain, for two channels.
 struct Snake {
@@ -31,11 +30,8 @@ Snake make_snake(vec4 parameters) {
     return made;
 }
 
-vec2 rounded(vec2 a, vec2 b) { precise vec2 k = fma(a, b, vec2(12582912.0)) - 12582912.0; return k; }
 vec2 snake(vec2 x, Snake curve) {
-    vec2 t;
-    if (MAGIC == 0) t = fma(x, curve.frequency, -roundEven(x * curve.frequency));
-    else { vec2 k = uintBitsToFloat(floatBitsToUint(fma(x, curve.frequency, vec2(12582912.0))) | (y.at >> 31)) - 12582912.0; if (MAGIC == 2) k = rounded(x, curve.frequency); t = fma(x, curve.frequency, -k); }
+    vec2 t = fma(x, curve.frequency, -roundEven(x * curve.frequency));
     vec2 z = t * t, sum = curve.terms[TERMS - 1];
     [[unroll]] for (uint i = TERMS - 1; i > 0; i--) sum = fma(sum, z, curve.terms[i - 1]);
     return fma(sum, z, x);

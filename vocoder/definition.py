@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
 from vocoder import catalog
 from vocoder.architectures.architecture import Architecture
@@ -12,7 +13,7 @@ from vocoder.errors import VocoderError
 from vocoder.formats.checkpoint import file_digest, read_checkpoint
 from vocoder.formats.config import read_config
 from vocoder.graph.node import Graph
-from vocoder.sources import ModelFiles
+from vocoder.sources import ModelFiles, locate
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Definition:
     architecture: Architecture
     graph: Graph  # of primitive ops
     digest: str  # of the weights and the config
+
+    @classmethod
+    def find(cls, model: str, config: Path | None, seeded: bool) -> "Definition":
+        return cls.seeded(model) if seeded else cls.read(locate(model, config))
 
     @classmethod
     def read(cls, files: ModelFiles) -> "Definition":

@@ -10,13 +10,14 @@ import numpy as np
 from vocoder.arrays import Floats
 from vocoder.definition import Definition
 from vocoder.errors import VocoderError
+from vocoder.executors.executor import PrecisionRequest
 from vocoder.graph.context import Piece
 from vocoder.mel.extract import extract
 from vocoder.mel.foreign import as_array
 from vocoder.mel.intake import MelIntake, MelScale, prepare_clips
 from vocoder.mel.layout import Layout
 from vocoder.runtime.devices import device_request, open_gpu
-from vocoder.runtime.engine import Engine, PrecisionRequest, check_precision
+from vocoder.runtime.engine import Engine, check_precision
 from vocoder.sources import locate
 from vocoder.stream import Stream, clip_samples
 

@@ -17,11 +17,13 @@ class Timing:
     runs: int
 
 
-def measure(
-    call: Callable[[], object], seconds: float = 1.0, least: int = 3, warm: float = WARM_SECONDS
-) -> Timing:
+def warm_up(call: Callable[[], object], seconds: float = WARM_SECONDS) -> None:
+    _repeat(call, seconds, 1)
+
+
+def measure(call: Callable[[], object], seconds: float = 1.0, least: int = 3) -> Timing:
     """Warms up, then repeats `call` for about `seconds` and at least `least` times."""
-    _repeat(call, warm, 1)
+    warm_up(call, min(WARM_SECONDS, 2 * seconds))
     times = _repeat(call, seconds, least)
     return Timing(float(np.median(times)), float(np.percentile(times, 95)), len(times))
 

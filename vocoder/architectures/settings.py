@@ -10,7 +10,7 @@ Choice = TypeVar("Choice")
 
 # Limits well above every published model.
 MAX_CHANNELS = 16_384
-MAX_TAPS = 255
+MAX_TAPS = 127
 MAX_ITEMS = 16
 REQUIRED: Any = object()
 

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from vocoder import __version__
+from vocoder.commands.bench import bench
+from vocoder.commands.compare import compare
 from vocoder.commands.console import clean_stops, plain_messages
 from vocoder.commands.convert import decode, mel, resynth
 from vocoder.commands.demo import demo
@@ -23,6 +25,8 @@ app.command()(demo)
 app.command()(decode)
 app.command()(mel)
 app.command()(resynth)
+app.command()(compare)
+app.command()(bench)
 app.command()(devices)
 app.command()(models)
 

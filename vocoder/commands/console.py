@@ -32,7 +32,8 @@ def say_device(model: str, device: str, precision: str, notes: Sequence[str]) ->
 
 
 def print_json(result: object) -> None:
-    print(json.dumps(result, indent=2), flush=True)
+    finite = json.loads(json.dumps(result), parse_constant=lambda _: None)  # JSON has no NaN or infinity
+    print(json.dumps(finite, indent=2), flush=True)
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:

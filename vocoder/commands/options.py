@@ -53,6 +53,10 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing outputs
 Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 ]
+Kernels = Annotated[bool, Option("--kernels", help="Run the kernels alone, with no model.")]
+Seeded = Annotated[
+    bool, Option("--seeded", help="Use made-up weights for a catalog model, with no download.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 

@@ -11,6 +11,7 @@ from vocoder.graph.context import Context, Piece
 from vocoder.graph.node import Graph
 
 Precision = Literal["fp32", "split", "fp16", "bf16"]
+PrecisionRequest = Literal["auto", Precision]
 
 # Longer windows gain nothing, and memory would keep growing past a minute of audio.
 MAX_WINDOW_FRAMES = 4096

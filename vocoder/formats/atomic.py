@@ -14,10 +14,7 @@ def atomic_output(path: Path, overwrite: bool) -> Iterator[io.BufferedRandom]:
     """A hidden file beside `path` that takes its name when the block ends well, and is removed otherwise."""
     partial = path.parent / f".vocoder-{os.urandom(8).hex()}.part"
     try:
-        if path.exists() and not path.is_file():
-            raise VocoderError(f"{path}: this is a folder or device, not a file. Choose another output.")
-        if not overwrite and os.path.lexists(path):
-            raise _exists(path)
+        check_free(path, overwrite)
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("xb+") as file:
@@ -30,6 +27,13 @@ def atomic_output(path: Path, overwrite: bool) -> Iterator[io.BufferedRandom]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise cannot_write(path, error.strerror or str(error)) from error
+
+
+def check_free(path: Path, overwrite: bool) -> None:
+    if path.exists() and not path.is_file():
+        raise VocoderError(f"{path}: this is a folder or device, not a file. Choose another output.")
+    if not overwrite and os.path.lexists(path):
+        raise _exists(path)
 
 
 def cannot_write(path: Path, cause: str) -> VocoderError:

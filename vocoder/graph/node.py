@@ -22,6 +22,8 @@ class Node:
     extra: int = 0
     wide: bool = False  # stored as fp32 at every precision
     name: str = ""  # the checkpoint layer that this node belongs to
+    # Stays the same through fusion, and so pairs a fused node with the naive one that has its values.
+    identity: object = field(default_factory=object, repr=False)
 
     def rows(self, frames: int) -> int:
         return frames * self.rate + self.extra
@@ -63,7 +65,7 @@ class Node:
     def binary(self, kind: BinaryKind, other: "Node | Floats | float") -> "Node":
         right = other if isinstance(other, Node) else constant(other)
         if self.is_constant:
-            return replace(right, op=Binary(kind), inputs=(self, right))
+            return replace(right, op=Binary(kind), inputs=(self, right), identity=object())
         return self.apply(Binary(kind), right)
 
     def __add__(self, other: "Node | Floats | float") -> "Node":

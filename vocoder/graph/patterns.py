@@ -78,7 +78,7 @@ def rewrite(graph: Graph, rules: Iterable[Rule]) -> tuple[Graph, Counter[str]]:
             if any(source in rebuilt for source in old.inputs):
                 node = replace(old, inputs=tuple(rebuilt.get(source, source) for source in old.inputs))
             if fused := _apply(rule, node, uses):
-                node = fused
+                node = replace(fused, identity=node.identity)
                 fired[rule.name] += 1
             if node is not old:
                 rebuilt[old] = node

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vocoder.definition import Definition, architecture_of
+from vocoder.executors.executor import PrecisionRequest
 from vocoder.formats.checkpoint import file_digest
 from vocoder.jobs.fingerprints import fingerprint
 from vocoder.jobs.report import Started
 from vocoder.model import Vocoder
-from vocoder.runtime.engine import PrecisionRequest
 from vocoder.sources import locate
 
 

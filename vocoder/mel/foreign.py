@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
+from vocoder.arrays import Array, Floats, from_bfloat16
 from vocoder.errors import VocoderError
 
 # Two raw bytes, as numpy.save writes bfloat16. ml_dtypes has a real type, but is slow to import.
@@ -36,7 +36,7 @@ def to_float32(array: Array) -> Floats:
     """Any `is_float` type as float32, with no copy if it is already. Overflow gives infinity."""
     if array.dtype == np.float32:
         return array
-    if array.dtype.kind == "V":  # bfloat16 is the upper half of float32
-        return np.asarray(array.view("<u2").astype(np.uint32) << 16).view(np.float32)
+    if array.dtype.kind == "V":
+        return from_bfloat16(array.view("<u2"))
     with np.errstate(over="ignore", invalid="ignore"):
         return array.astype(np.float32)

@@ -6,25 +6,19 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, get_args
 
 from vocoder.definition import Definition
 from vocoder.errors import DeviceError, VocoderError, VocoderWarning
 from vocoder.executors.cpu.executor import CpuExecutor
-from vocoder.executors.executor import Executor, Precision
+from vocoder.executors.executor import Executor, PrecisionRequest
 from vocoder.graph.context import Piece
 from vocoder.graph.rules import fuse
-from vocoder.runtime.probe import Probe
 
 if TYPE_CHECKING:
-    from vocoder.executors.vulkan.executor import VulkanExecutor
     from vocoder.executors.vulkan.gpu import Gpu
 
-PrecisionRequest = Literal["auto", "fp32", "split", "fp16", "bf16"]
-
 PROMISED_SNR = 40.0  # dB, with default settings
-PROBE_SNR = 43.0  # leaves a margin for inputs that are harder than the probe
-BROKEN_SNR = 10.0  # no 16-bit type is this bad on a working driver
 
 
 def check_precision(precision: str, device: str) -> None:
@@ -93,7 +87,9 @@ class Engine:
                     f"{self._name}: this mel overflows {precision}. Use --precision auto or fp32."
                 )
             if not self._fp32:
-                self._fp32 = self._owned.enter_context(closing(self._on_gpu(self.gpu, "fp32")))
+                from vocoder.executors.vulkan.executor import VulkanExecutor
+
+                self._fp32 = self._owned.enter_context(closing(VulkanExecutor(self.graph, self.gpu, "fp32")))
                 self._warn(f"part of the input overflows {precision}, so such parts are redone in fp32")
             failed = self._fp32.run(failed)
         if failed:
@@ -108,37 +104,13 @@ class Engine:
         self.device = "cpu (NumPy)"
 
     def _use_gpu(self, gpu: "Gpu", definition: Definition) -> None:
-        self.gpu, self.device = gpu, f"vulkan:{gpu.index} ({gpu.capabilities.name})"
-        probe = Probe(self.graph, definition.architecture.recipe, definition.digest, gpu.capabilities)
-        for precision, needed in self._candidates(gpu):
-            reached = probe.known(precision)
-            if reached is None or reached >= needed:
-                with ExitStack() as stack:
-                    executor = stack.enter_context(closing(self._on_gpu(gpu, precision)))
-                    reached = probe.measure(executor) if reached is None else reached
-                    if reached >= needed:
-                        self.executor = executor
-                        self._owned.push(stack.pop_all())
-                        if reached < PROMISED_SNR:
-                            self._warn(f"{precision} reaches only {reached:.0f} dB against fp32")
-                        return
-            self.notes.append(f"{precision} reached {reached:.0f} dB on the probe, of {needed:.0f} needed")
-        raise DeviceError(f"its results are wrong ({'; '.join(self.notes)})")
+        from vocoder.runtime.probe import Probe  # needs a Vulkan loader
 
-    def _candidates(self, gpu: "Gpu") -> list[tuple[Precision, float]]:
-        """Precisions to try, fastest first, each with the SNR that it must reach."""
-        asked, matrices = self._asked_precision, gpu.capabilities.matrices
-        if asked == "split" and not matrices:
-            raise DeviceError("it has no cooperative matrices, which split needs")
-        if asked != "auto":
-            return [(asked, BROKEN_SNR if asked in ("fp16", "bf16") else PROBE_SNR)]
-        order: list[Precision] = ["fp16", "split", "fp32"] if matrices else ["fp16", "fp32"]
-        return [(precision, PROBE_SNR) for precision in order]
-
-    def _on_gpu(self, gpu: "Gpu", precision: Precision) -> "VulkanExecutor":
-        from vocoder.executors.vulkan.executor import VulkanExecutor  # needs a Vulkan loader
-
-        return VulkanExecutor(self.graph, gpu, precision)
+        self.gpu, self.device = gpu, gpu.description
+        verdict = Probe(gpu, self.graph, definition).choose(self._asked_precision)
+        self.executor, self.notes = self._owned.enter_context(closing(verdict.executor)), verdict.rejections
+        if verdict.snr < PROMISED_SNR:
+            self._warn(f"{self.executor.precision} reaches only {verdict.snr:.0f} dB against fp32")
 
     def _fall_back(self, error: DeviceError) -> None:
         cause = f"{self.device}: {error}" if self.gpu else str(error)

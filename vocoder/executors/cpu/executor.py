@@ -57,13 +57,15 @@ class CpuExecutor(Executor):
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
         with _blas().limit(limits=1):
             for piece in pieces:
-                self._run_piece(piece)
+                for _ in self.trace(piece):
+                    pass
         return [piece for piece in pieces if not np.isfinite(piece.out).all()]
 
     def close(self) -> None:
         self._pool.shutdown()
 
-    def _run_piece(self, piece: Piece) -> None:
+    def trace(self, piece: Piece) -> Iterator[tuple[Node, Floats]]:
+        """Runs one piece, yielding each node with a view of its rows that holds until the next is taken."""
         capacity = piece.frames + self.context.overhang
         if len(self._arena) < capacity * self._plan.size:
             self._arena = np.empty(capacity * self._plan.size, np.float32)
@@ -86,6 +88,7 @@ class CpuExecutor(Executor):
                 for rows in self._split(self.context.rows(node, piece), kernel.block_rows, len(level)):
                     blocks.append((kernel, inputs, rows, out[rows.start : rows.stop]))
             self._run_blocks(blocks)
+            yield from ((node, clip(node)) for node in level)
         piece.out[:] = clip(self.graph.output)[piece.start : piece.start + len(piece.out)]
 
     def _split(self, rows: range, block_rows: int, nodes: int) -> Iterator[range]:

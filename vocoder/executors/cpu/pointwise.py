@@ -61,8 +61,7 @@ def binary(node: Node, op: Binary) -> Kernel:
 
 
 def scaled_sum(node: Node, op: ScaledSum) -> Kernel:
-    def add_up(*arrays: Floats) -> None:
-        first, second, *others, out = arrays
+    def add_up(first: Floats, second: Floats, *others: Floats, out: Floats) -> None:
         np.add(first, second, out=out)
         for other in others:
             out += other
@@ -72,9 +71,9 @@ def scaled_sum(node: Node, op: ScaledSum) -> Kernel:
 
 
 def _pointwise(node: Node, function: Callable[..., object]) -> Kernel:
-    """`function` gets the inputs' rows and then the output."""
+    """`function` gets the inputs' rows, and `out`."""
 
     def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
-        function(*(x if x.ndim == 1 else x[rows.start : rows.stop] for x in inputs), out)
+        function(*(x if x.ndim == 1 else x[rows.start : rows.stop] for x in inputs), out=out)
 
     return Kernel(run, 4 * cached_rows(node.channels))

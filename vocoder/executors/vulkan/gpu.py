@@ -30,8 +30,9 @@ class Gpu:
         with ExitStack() as stack:
             instance = stack.enter_context(closing(Instance()))
             adapters = instance.adapters()
-            self.index, self.capabilities = choose([adapter.capabilities for adapter in adapters])
-            self.device = stack.enter_context(closing(Device(adapters[self.index], self.capabilities)))
+            index, self.capabilities = choose([adapter.capabilities for adapter in adapters])
+            self.description = f"vulkan:{index} ({self.capabilities.name})"
+            self.device = stack.enter_context(closing(Device(adapters[index], self.capabilities)))
             self.pipelines = stack.enter_context(closing(Pipelines(self.device)))
             self._owned = stack.pop_all()
 

@@ -42,7 +42,7 @@ def upload_weights(
                 part = content[start : start + STAGING_BYTES]
                 staging.bytes[: len(part)] = part
                 with gpu.run_once() as commands:
-                    commands.copy(staging, buffer, len(part), start)
+                    commands.copy(staging, buffer, len(part), to=start)
                     commands.barrier(before="copy")
             block = DescriptorSet(gpu.device, gpu.pipelines.set_layouts, WEIGHTS_SET, [buffer])
             owner.callback(block.close)

@@ -81,10 +81,13 @@ class Commands:
             signal = fence.handle if info is self._submissions[-1] else ffi.NULL
             check(lib.vkQueueSubmit(self._device.queue, 1, ffi.addressof(info), signal))
 
-    def copy(self, source: Buffer, target: Buffer, size: int, target_offset: int = 0) -> None:
+    def copy(self, source: Buffer, target: Buffer, size: int, *, start: int = 0, to: int = 0) -> None:
         vk.vkCmdCopyBuffer(
-            self._recording, source.handle, target.handle, 1, [vk.VkBufferCopy(0, target_offset, size)]
+            self._recording, source.handle, target.handle, 1, [vk.VkBufferCopy(start, to, size)]
         )
+
+    def fill(self, buffer: Buffer, word: int) -> None:
+        lib.vkCmdFillBuffer(self._recording, buffer.handle, 0, buffer.size, word)
 
     def barrier(self, before: str = "shader", after: str = "shader") -> None:
         (source, _, written), (target, reads, writes) = _USERS[before], _USERS[after]

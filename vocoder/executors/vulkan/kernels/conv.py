@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
+from vocoder.arrays import Array, Floats, to_bfloat16
 from vocoder.executors.vulkan.capabilities import Matrices
 from vocoder.executors.vulkan.kernels import tiles
 from vocoder.executors.vulkan.kernels.kernel import (
@@ -108,12 +108,7 @@ def _in_fragments(
     packed = np.empty((columns // n, inputs // k, taps, layer.halves, len(slots)), np.float16)
     for index, fragments in enumerate(packed):
         values = weight.T[index * n : (index + 1) * n].reshape(-1).take(source) * np.float32(scale)
-        fragments[:, :, 0] = _bfloat16_bits(values).view(np.float16) if storage == BF16 else values
+        fragments[:, :, 0] = to_bfloat16(values).view(np.float16) if storage == BF16 else values
         if layer.halves == 2:
             fragments[:, :, 1] = values - fragments[:, :, 0]
     return packed
-
-
-def _bfloat16_bits(values: Floats) -> Array:
-    bits = values.view(np.uint32)
-    return ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from vocoder.arrays import Floats
+from vocoder.executors.vulkan.capabilities import Capabilities
 from vocoder.executors.vulkan.kernels.kernel import (
     THREADS,
     Kernel,
@@ -16,9 +17,10 @@ from vocoder.executors.vulkan.kernels.kernel import (
 from vocoder.graph.node import Node
 from vocoder.graph.ops import AliasFreeSnake, Snake
 
-# Rows per invocation. Each run recomputes five rows, so it is long unless cores would stand idle.
-LONG_RUN, SHORT_RUN = 8040, 8010
-THREADS_PER_CORE = 512
+CHUNK, WARM_UP = 8, 5  # steps, as in alias_free_snake.comp
+# Chunks per run, by the pairs of values that each core gets. Long runs waste less on warming up;
+# short ones keep every core busy.
+RUN_CHUNKS = ((16_000, 7), (2_000, 3), (0, 1))
 
 
 def snake(node: Node, op: Snake, target: Target) -> Kernel:
@@ -31,14 +33,17 @@ def alias_free_snake(node: Node, op: AliasFreeSnake, target: Target) -> Kernel:
     pairs = 4 * octets(node.channels)
 
     def launch(rows: int, pieces: int) -> Launch:
-        busy = rows * pieces * pairs >= 27 * THREADS_PER_CORE * target.capabilities.cores
-        run = LONG_RUN if busy else SHORT_RUN
-        chunk, chunks, magic = run // 1000, run // 10 % 100, run % 10
-        run = chunk * chunks - 5
-        shader = target.shader("alias_free_snake", node, CHUNK=chunk, CHUNKS=chunks, MAGIC=magic, PAIRS=pairs)
-        return Launch(shader, ceil_div(ceil_div(rows, run) * pairs, THREADS))
+        chunks = run_chunks(rows * pieces * pairs, target.capabilities)
+        shader = target.shader("alias_free_snake", node, CHUNKS=chunks, PAIRS=pairs)
+        return Launch(shader, ceil_div(ceil_div(rows, chunks * CHUNK - WARM_UP) * pairs, THREADS))
 
     return Kernel(launch, tuple(op.lowpass.tolist()), lambda: _parameters(op.snake))
+
+
+def run_chunks(pairs: int, device: Capabilities) -> int:
+    if device.kind == "software":  # where each further shader costs seconds
+        return 2
+    return next(chunks for least, chunks in RUN_CHUNKS if pairs / device.cores >= least)
 
 
 def _parameters(op: Snake) -> Floats:

@@ -1,0 +1,169 @@
+"""`compare`: is the fast path right, on this GPU and this checkpoint?"""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from vocoder.commands import options
+from vocoder.commands.console import UsageError, print_json, print_table, say
+from vocoder.errors import DeviceError, VocoderError
+
+if TYPE_CHECKING:
+    from vocoder.diagnostics.comparison import PathReport
+    from vocoder.executors.vulkan.gpu import Gpu
+
+BUILT_IN_FRAMES = 128
+
+
+def compare(
+    input: Annotated[Path | None, Argument(metavar="[INPUT]", help="A mel. Default: a built-in one.")] = None,
+    model: options.Model = None,
+    config: options.Config = None,
+    seeded: options.Seeded = False,
+    kernels: options.Kernels = False,
+    device: options.Device = None,
+    precision: options.Precision = "auto",
+    mel_scale: options.MelScale = "auto",
+    layout: options.Layout = "auto",
+    key: options.Key = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write both WAVs, their difference and a picture.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+    json: options.Json = False,
+) -> None:
+    """Check fused against naive, and the GPU against the CPU."""
+    if kernels == bool(model) or (kernels and (input or out)):
+        raise UsageError("Give either -m MODEL or, on its own, --kernels.")
+    options.check_device(device, precision)
+    if not model:
+        with _gpu_if_any(device, precision) as gpu:
+            raise Exit(0 if _compare_kernels(gpu, json) else 1)
+
+    from vocoder.definition import Definition
+    from vocoder.diagnostics.comparison import compare_paths
+    from vocoder.diagnostics.evidence import check_folder, write_evidence
+    from vocoder.formats.mel_file import open_mel
+    from vocoder.mel.speech import speech_like_mel
+
+    if out:
+        check_folder(out, overwrite)
+    definition = Definition.find(model, config, seeded)
+    recipe = definition.architecture.recipe
+    clips = open_mel(input, recipe, key=key, layout=layout, mel_scale=mel_scale) if input else []
+    if len(clips) > 1:
+        raise VocoderError(f"{input}: it holds {len(clips)} mels, and compare takes one.")
+    mel = clips[0].read() if clips else speech_like_mel(recipe, BUILT_IN_FRAMES)
+    with _gpu_if_any(device, precision) as gpu:
+        reports = compare_paths(definition, mel, gpu, precision)
+    passed = all(report.passed for report in reports)
+    if json:
+        print_json(
+            {"model": definition.name, **_where(gpu), "passed": passed, "paths": list(map(_fields, reports))}
+        )
+    else:
+        print(
+            "{model}, {frames} frames, on {device}, driver {driver}\n".format(
+                model=definition.name, frames=mel.shape[1], **_where(gpu)
+            )
+        )
+        _print_paths(reports)
+    if out:
+        write_evidence(out, definition, reports[0], reports[-1], overwrite)
+    raise Exit(0 if passed else 1)
+
+
+@contextmanager
+def _gpu_if_any(device: str | None, precision: str) -> Iterator["Gpu | None"]:
+    from vocoder.runtime.devices import device_request, open_gpu
+
+    request, gpu = device_request(device), None
+    try:
+        gpu = None if request == "cpu" else open_gpu(request)
+    except DeviceError as error:
+        if request != "auto" or precision not in ("auto", "fp32"):
+            raise
+        say(f"note: {error}")
+    if gpu is None:
+        say("No GPU is in use, so this compares fused and naive on the CPU.")
+        yield None
+    else:
+        with closing(gpu):
+            yield gpu
+
+
+def _where(gpu: "Gpu | None") -> dict[str, str]:
+    return {
+        "device": gpu.description if gpu else "cpu",
+        "driver": gpu.capabilities.driver if gpu else "NumPy",
+    }
+
+
+def _compare_kernels(gpu: "Gpu | None", json: bool) -> bool:
+    from vocoder.diagnostics.kernel_checks import check_kernels
+
+    say("Checking the kernels on {device}, driver {driver}".format(**_where(gpu)))
+    checks = list(check_kernels(gpu))
+    passed = sum(check.passed for check in checks)
+    if json:
+        rows = [asdict(check) | {"passed": check.passed} for check in checks]
+        print_json({**_where(gpu), "passed": passed == len(checks), "kernels": rows})
+    else:
+        cells = [
+            (c.kernel, c.shape, c.type, f"{c.nmse:.1e}", f"{c.limit:.0e}", c.stray_bytes, _verdict(c.passed))
+            for c in checks
+        ]
+        print_table([("Kernel", "Rows x channels", "Type", "NMSE", "Limit", "Stray bytes", ""), *cells])
+        print(f"\n{passed} of {len(checks)} checks passed.")
+    return passed == len(checks)
+
+
+def _print_paths(reports: "list[PathReport]") -> None:
+    rows: list[tuple[object, ...]] = [
+        ("Path", "Precision", "NMSE", "SNR", "Limit", "Largest error", "Log-mel", "Time", "Dispatches", "")
+    ]
+    for r in reports:
+        errors = (
+            f"{r.nmse:.1e}",
+            f"{r.snr:.1f} dB",
+            f"{r.limit:.0f} dB",
+            f"{r.largest_error:.1e}",
+            f"{r.log_mel_distance:.1e}",
+        )
+        verdict = "OVERFLOW" if r.overflowed else "reference" if r is reports[0] else _verdict(r.passed)
+        shown = ("-",) * len(errors) if r is reports[0] else errors
+        rows.append((r.path, r.precision, *shown, f"{1e3 * r.seconds:.2f} ms", r.dispatches, verdict))
+    print_table(rows)
+    print("\nFusions: " + ", ".join(f"{name} x{count}" for name, count in reports[-1].fusions.items()))
+    for report in reports:
+        if report.layers:
+            first = report.first_divergence
+            where = f"first diverges at {first.name} ({first.op})" if first else "diverges in its last step"
+            print(f"\n{report.path} {where}. Layers, around the largest error:\n")
+            cells = [
+                (
+                    ">" if x is first else "",
+                    x.name,
+                    x.op,
+                    f"{x.snr:.1f} dB",
+                    f"{x.peak:.4g}",
+                    f"{x.reference_peak:.4g}",
+                )
+                for x in report.layers
+            ]
+            print_table([("", "Layer", "Op", "SNR", "Peak", "Reference peak"), *cells])
+
+
+def _fields(report: "PathReport") -> dict[str, Any]:
+    first = report.first_divergence
+    fields = asdict(report) | {"passed": report.passed, "first_divergence": first and first.name}
+    del fields["audio"]
+    return fields
+
+
+def _verdict(passed: bool) -> str:
+    return "ok" if passed else "FAILED"

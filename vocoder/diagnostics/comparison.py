@@ -1,0 +1,120 @@
+"""Runs one mel down the naive and the fused path, and measures each against naive fp32 on the CPU."""
+
+import math
+from collections import Counter
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vocoder.arrays import Floats, nmse, snr
+from vocoder.definition import Definition
+from vocoder.diagnostics.layers import LayerReport, compare_layers
+from vocoder.errors import DeviceError
+from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.executor import Executor, PrecisionRequest
+from vocoder.graph.node import Graph
+from vocoder.graph.rules import fuse
+from vocoder.mel.extract import extract
+from vocoder.mel.recipe import MelRecipe
+from vocoder.runtime.engine import PROMISED_SNR
+from vocoder.stream import clip_samples
+from vocoder.timing import measure, once
+
+if TYPE_CHECKING:
+    from vocoder.executors.vulkan.gpu import Gpu
+
+FP32_SNR = 70.0
+
+
+@dataclass(frozen=True)
+class PathReport:
+    path: str
+    precision: str
+    nmse: float
+    snr: float
+    limit: float
+    largest_error: float
+    log_mel_distance: float
+    seconds: float
+    dispatches: int  # on the CPU, ops
+    fusions: dict[str, int]
+    overflowed: bool
+    layers: list[LayerReport]  # only for a path that failed
+    audio: Floats = field(repr=False)
+
+    @property
+    def passed(self) -> bool:
+        return self.snr >= self.limit
+
+    @property
+    def first_divergence(self) -> LayerReport | None:
+        return next((layer for layer in self.layers if layer.snr < self.limit), None)
+
+
+def compare_paths(
+    definition: Definition, mel: Floats, gpu: "Gpu | None", asked: PrecisionRequest
+) -> list[PathReport]:
+    """The reference first, and the fused path last."""
+    fused, fusions = fuse(definition.graph)
+    with ExitStack() as stack:
+        reference = stack.enter_context(closing(CpuExecutor(definition.graph)))
+        clip_samples(reference.context, mel.shape[1])
+        expected = reference.whole(mel)
+        seconds = once(lambda: reference.run([expected]))
+
+        def report(path: str, executor: Executor, fired: Counter[str]) -> PathReport:
+            own = executor is reference
+            audio = expected.out if own else executor.run_clip(mel)
+            limit = FP32_SNR if executor.precision == "fp32" else PROMISED_SNR
+            error, reached = np.abs(audio - expected.out), snr(expected.out, audio)
+            return PathReport(
+                path=path,
+                precision=executor.precision,
+                nmse=nmse(expected.out, audio),
+                snr=reached,
+                limit=limit,
+                largest_error=float(error.max()),
+                log_mel_distance=_log_mel_distance(expected.out, audio, definition.architecture.recipe),
+                seconds=seconds if own else measure(lambda: executor.run_clip(mel), 0.2, least=1).median,
+                dispatches=len(executor.graph.nodes),
+                fusions=dict(fired),
+                overflowed=not np.isfinite(audio).all(),
+                layers=[] if own or reached >= limit else compare_layers(reference, executor, mel, error),
+                audio=audio[:, 0],
+            )
+
+        reports = [report("naive CPU", reference, Counter())]
+        if gpu is None:
+            cpu = stack.enter_context(closing(CpuExecutor(fused, spectral_convs=True)))
+            return [*reports, report("fused CPU", cpu, fusions)]
+        with closing(_on_gpu(gpu, definition.graph, definition, "fp32")) as executor:
+            reports.append(report("naive GPU", executor, Counter()))
+        with closing(_on_gpu(gpu, fused, definition, asked)) as executor:
+            return [*reports, report("fused GPU", executor, fusions)]
+
+
+def _on_gpu(gpu: "Gpu", graph: Graph, definition: Definition, precision: PrecisionRequest) -> Executor:
+    from vocoder.executors.vulkan.executor import VulkanExecutor  # these need a Vulkan loader
+    from vocoder.runtime.probe import Probe
+
+    if precision != "auto":
+        return VulkanExecutor(graph, gpu, precision)
+    try:
+        return Probe(gpu, graph, definition).choose("auto").executor
+    except DeviceError:  # the probe trusts no precision, and the report is to show why
+        return VulkanExecutor(graph, gpu, "fp32")
+
+
+def _log_mel_distance(expected: Floats, audio: Floats, recipe: MelRecipe) -> float:
+    """The mean absolute difference."""
+    if not (np.isfinite(audio).all() and np.isfinite(expected).all()):
+        return math.inf
+    first, second = (log_mel(samples[:, 0], recipe) for samples in (expected, audio))
+    return float(np.abs(first - second).mean())
+
+
+def log_mel(samples: Floats, recipe: MelRecipe) -> Floats:
+    """Pads audio that is too short to have a mel."""
+    return extract(np.pad(samples, (0, max(0, recipe.n_fft - len(samples)))), recipe.sample_rate, recipe)

@@ -1,0 +1,111 @@
+"""Times kernels by the GPU's own timestamps. Importing this needs a Vulkan loader."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from vocoder.arrays import Floats
+from vocoder.diagnostics import kernel_cases
+from vocoder.diagnostics.kernel_checks import STORAGE_TYPES, Variant, conv_variants
+from vocoder.executors.vulkan.executor import VulkanExecutor
+from vocoder.executors.vulkan.gpu import Gpu
+from vocoder.executors.vulkan.inspection import time_copies, time_steps
+from vocoder.graph import layers
+from vocoder.graph.node import Graph, Node, graph_input
+from vocoder.graph.rules import fuse
+from vocoder.timing import warm_up
+
+REPEATS = 7
+TESTED = "tested"
+SNAKE_CHANNELS = 512
+SOFTMAX_ROWS = (256, 1024, 4096, 8192)
+
+
+@dataclass(frozen=True)
+class KernelSpeed:
+    kernel: str
+    type: str
+    dispatches: int
+    seconds: float
+    bytes: int  # of activations, each input read once and the output written once
+    flops: int
+
+    @property
+    def gigabytes_per_second(self) -> float:
+        return self.bytes / self.seconds / 1e9
+
+    @property
+    def teraflops(self) -> float:
+        return self.flops / self.seconds / 1e12
+
+
+def profile(executor: VulkanExecutor, mel: Floats) -> list[KernelSpeed]:
+    """By kind of kernel and width, slowest first. Run one by one, they add up to a little more."""
+    mel = mel[:, : executor.window_frames - executor.context.overhang]
+    groups: dict[str, list[tuple[Node, float]]] = defaultdict(list)
+    for node, seconds in _time_nodes(executor, mel).items():
+        groups[f"{type(node.op).__name__}, {node.channels} channels"].append((node, seconds))
+    speeds = []
+    for name, timed in groups.items():
+        nodes, times = zip(*timed, strict=True)
+        moved = sum(_bytes(executor, (node, *node.inputs), mel.shape[1]) for node in nodes)
+        flops = sum(node.frame_flops for node in nodes) * mel.shape[1]
+        speeds.append(KernelSpeed(name, executor.precision, len(nodes), sum(times), moved, flops))
+    return sorted(speeds, key=lambda speed: -speed.seconds)
+
+
+def tensor_values(gpu: Gpu) -> int:
+    """Several times any GPU's cache, where the device has room. A software driver gets a token size."""
+    device = gpu.capabilities
+    room = min(device.max_storage_range // 16, device.memory // 128, 1 << 26)
+    return 1 << 17 if device.kind == "software" else 1 << room.bit_length() - 1
+
+
+def time_kernels(gpu: Gpu) -> Iterator[KernelSpeed]:
+    """A plain copy first, as the ceiling."""
+    size = 4 * tensor_values(gpu)
+    warm_up(lambda: time_copies(gpu, size, 100))
+    yield KernelSpeed("copy", "bytes", 1, float(np.median(time_copies(gpu, size, REPEATS))), 2 * size, 0)
+    for variant in STORAGE_TYPES:
+        yield _time_alone(gpu, "snake", kernel_cases.snake, SNAKE_CHANNELS, variant)
+        yield _time_alone(gpu, "snake, naive", kernel_cases.snake, SNAKE_CHANNELS, variant, fused=False)
+        yield _time_alone(gpu, "alias-free snake", kernel_cases.alias_free_snake, SNAKE_CHANNELS, variant)
+        for row in SOFTMAX_ROWS:
+            yield _time_alone(gpu, f"softmax, rows of {row}", layers.softmax, row, variant)
+    channels = 32 if gpu.capabilities.kind == "software" else 512
+    weight = kernel_cases.weight(channels, channels, 7)
+    for variant in conv_variants(gpu.capabilities):
+        name = f"convolution, {channels} channels, 7 taps"
+        yield _time_alone(gpu, name, lambda x: layers.conv(x, weight), channels, variant)
+
+
+def _time_alone(
+    gpu: Gpu, name: str, build: Callable[[Node], Node], channels: int, variant: Variant, fused: bool = True
+) -> KernelSpeed:
+    """Convolutions blow a small input up and shrink the result, so that the big tensors stay on the GPU."""
+    rate = 16384 // channels
+    x = layers.conv_transposed(graph_input(8), kernel_cases.values(8, channels, rate, spread=0.4), rate, 0)
+    x = x.named(TESTED).stored(wide=False)
+    graph = Graph(layers.linear(build(x), kernel_cases.weight(1, channels)).named("sink"))
+    graph = fuse(graph)[0] if fused else graph
+    with closing(VulkanExecutor(graph, gpu, variant.precision, half_sums=variant.half_sums)) as executor:
+        frames = min(tensor_values(gpu) // 16384, executor.window_frames)
+        times = _time_nodes(executor, kernel_cases.values(8, frames), warm=0.15)
+        nodes = [node for node in times if node.name == TESTED and node.identity is not x.identity]
+        seconds, flops = sum(times[node] for node in nodes), sum(node.frame_flops for node in nodes) * frames
+        return KernelSpeed(name, str(variant), len(nodes), seconds, _bytes(executor, (x, x), frames), flops)
+
+
+def _time_nodes(executor: VulkanExecutor, features: Floats, warm: float = 0.5) -> dict[Node, float]:
+    nodes, piece = [node for level in executor.program.levels for node in level], executor.whole(features)
+    warm_up(lambda: executor.run([piece]), warm)
+    seconds = np.median(time_steps(executor, piece, [[node] for node in nodes], REPEATS), axis=0)
+    return dict(zip(nodes, seconds.tolist(), strict=True))
+
+
+def _bytes(executor: VulkanExecutor, tensors: Sequence[Node], frames: int) -> int:
+    target = executor.program.target
+    return sum(node.rows(frames) * target.row_bytes(node) for node in tensors if not node.is_constant)

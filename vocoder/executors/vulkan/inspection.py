@@ -1,0 +1,119 @@
+"""Ways to look inside a GPU run: for the probe, `compare` and `bench`. Each takes one window at most."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+import numpy as np
+
+from vocoder.arrays import Array, Floats, from_bfloat16
+from vocoder.executors.vulkan.driver.commands import Timestamps
+from vocoder.executors.vulkan.driver.device import Buffer
+from vocoder.executors.vulkan.executor import VulkanExecutor
+from vocoder.executors.vulkan.gpu import Gpu
+from vocoder.executors.vulkan.kernels.kernel import BF16, F16
+from vocoder.executors.vulkan.windows import Shape
+from vocoder.executors.vulkan.workspace import Workspace
+from vocoder.graph.context import Piece
+from vocoder.graph.node import Node
+
+Steps = Sequence[Sequence[Node]]
+GUARD = 0xFFFF_FFFF  # NaN in every storage type, so that a stray read shows as well
+
+
+def run_each_way(executor: VulkanExecutor, features: Floats) -> list[Floats]:
+    """A short clip's output from each set of shaders that a clip of its length or longer would get."""
+    pieces = [executor.whole(features) for _ in executor.distinct_shapes]
+    for piece, shape in zip(pieces, executor.distinct_shapes, strict=True):
+        _run(executor, piece, executor.program.levels, shape.frames)
+    return [piece.out for piece in pieces]
+
+
+def trace(executor: VulkanExecutor, piece: Piece, as_if_frames: int = 0) -> Iterator[tuple[Node, Floats]]:
+    """Each stored node with its rows, computed by the shaders that a clip of `as_if_frames` gets."""
+    program = executor.program
+    for level in program.levels:
+        workspace = _run(executor, piece, [level], as_if_frames)
+        for node in level:
+            if not program.kernels[node].to_host:
+                stored = _download(executor.gpu, workspace.arena, _extent(workspace, node, piece))
+                rows = _widen(stored, program.target.storage(node)).reshape(node.rows(piece.frames), -1)
+                yield node, rows[:, : node.channels]
+
+
+def run_guarded(executor: VulkanExecutor, piece: Piece) -> int:
+    """Runs the piece in an arena full of guard values. Returns how many bytes outside its tensors changed."""
+    gpu, program = executor.gpu, executor.program
+    workspace = executor.workspace_for([piece, piece])  # the unused half lies between the tensors
+    with gpu.run_once() as commands:
+        commands.barrier(after="copy")
+        commands.fill(workspace.arena, GUARD)
+        commands.barrier(before="copy")
+    _run(executor, piece, program.levels)
+    changed = _download(gpu, workspace.arena, range(workspace.arena.size)) != 0xFF
+    for node in program.plan.offsets:
+        if not program.kernels[node].to_host:
+            extent = _extent(workspace, node, piece)
+            changed[extent.start : extent.stop] = False
+    return int(changed.sum())
+
+
+def time_steps(executor: VulkanExecutor, piece: Piece, steps: Steps, repeats: int) -> Array:
+    """[repeats, steps] seconds of GPU time. The steps must keep the order of the program's levels."""
+    lane, seconds = executor.workspace_for([piece]).lanes[0], []
+    with executor.gpu.temporaries() as stack:
+        times = stack.enter_context(closing(Timestamps(executor.gpu.device, len(steps) + 1)))
+        commands = stack.enter_context(
+            closing(lane.record(Shape.of([piece], executor.context), steps, times))
+        )
+        for _ in range(repeats):
+            lane.start([piece], commands)
+            lane.finish()
+            seconds.append(times.intervals())
+    return np.array(seconds)
+
+
+def time_copies(gpu: Gpu, size: int, repeats: int) -> Array:
+    """Seconds for each copy of `size` bytes within the device: the ceiling of any memory-bound kernel."""
+    with gpu.temporaries() as stack:
+        source, target = (stack.enter_context(closing(Buffer(gpu.device, size))) for _ in range(2))
+        times = stack.enter_context(closing(Timestamps(gpu.device, repeats + 1)))
+        with gpu.run_once() as commands:
+            for index in range(repeats + 1):
+                commands.copy(source, target, size)
+                commands.barrier("copy", "copy")
+                commands.timestamp(times, index)
+        return times.intervals()
+
+
+def _run(executor: VulkanExecutor, piece: Piece, steps: Steps, as_if_frames: int = 0) -> Workspace:
+    workspace = executor.workspace_for([piece])
+    lane, own = workspace.lanes[0], Shape.of([piece], executor.context)
+    with executor.gpu.temporaries() as stack:
+        commands = stack.enter_context(
+            closing(lane.record(max(own, Shape(as_if_frames, as_if_frames, 1)), steps))
+        )
+        lane.start([piece], commands)
+        lane.finish()
+    return workspace
+
+
+def _extent(workspace: Workspace, node: Node, piece: Piece) -> range:
+    """The node's bytes in the arena."""
+    start = workspace.capacity * workspace.program.plan.offsets[node]
+    return range(start, start + node.rows(piece.frames) * workspace.program.target.row_bytes(node))
+
+
+def _download(gpu: Gpu, buffer: Buffer, extent: range) -> Array:
+    with gpu.temporaries() as stack:
+        host = stack.enter_context(closing(Buffer(gpu.device, len(extent), mapped=True)))
+        with gpu.run_once() as commands:
+            commands.barrier(after="copy")
+            commands.copy(buffer, host, len(extent), start=extent.start)
+            commands.barrier("copy", "host")
+        return host.bytes.copy()
+
+
+def _widen(stored: Array, storage: int) -> Floats:
+    if storage == BF16:
+        return from_bfloat16(stored.view(np.uint16))
+    return stored.view(np.float16 if storage == F16 else np.float32).astype(np.float32)
