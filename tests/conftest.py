@@ -1,11 +1,92 @@
+import json
 import os
+from contextlib import closing
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
+from safetensors.numpy import save_file
+
+from vocoder import catalog
+from vocoder.architectures.families import read_architecture
+from vocoder.architectures.seeded import SeededWeights
+from vocoder.definition import Definition
+from vocoder.errors import DeviceError
+from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
+from vocoder.executors.vulkan.kernels import lowering
+from vocoder.graph.ops import AliasFreeSnake
+from vocoder.runtime import devices
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+
+WAVEFORMS = Path(__file__).parent / "fixtures/waveforms"
+CASES = json.loads((WAVEFORMS / "cases.json").read_text())
+SMALL_CASES = [name for name, case in CASES.items() if case["changes"]]
+
+
+def pytest_generate_tests(metafunc):
+    """`small_case` runs a test on a small model of every family, and `any_case` on the published ones too."""
+    for argument, names in (("small_case", SMALL_CASES), ("any_case", list(CASES))):
+        if argument in metafunc.fixturenames:
+            metafunc.parametrize(argument, names)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "vulkan_device" in item.fixturenames:
+            item.add_marker("vulkan")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("matrices") and not _best_device().matrices:
+        _lacking("the Vulkan device has no cooperative matrices")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """The validation layer prints what it finds, and that fails the test."""
+    report = yield
+    if report.passed and "Validation Error" in report.capstdout:
+        report.outcome, report.longrepr = "failed", report.capstdout
+    return report
+
+
+def _lacking(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@cache
+def _best_device():
+    try:
+        found = devices.list_devices()
+        return found[devices.choose("vulkan", found)]
+    except DeviceError as error:
+        _lacking(str(error))
+
+
+@pytest.fixture(scope="session")
+def lacking():
+    """Skips a test for want of a tool, except in CI, where that is a failure."""
+    return _lacking
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("VOCODER_DEVICE", raising=False)
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache/vocoder"
 
 
 @pytest.fixture(scope="session")
@@ -15,3 +96,110 @@ def data():
     if not folder:
         pytest.skip("VOCODER_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def vulkan_device():
+    return _best_device()
+
+
+@pytest.fixture(scope="session")
+def open_gpu(vulkan_device):
+    """Opens the best device, posing as whatever `weaken` makes of its capabilities."""
+    from vocoder.executors.vulkan.gpu import Gpu
+
+    def open_as(weaken=lambda capabilities: capabilities):
+        return Gpu(lambda found: (devices.choose("vulkan", found), weaken(vulkan_device)))
+
+    return open_as
+
+
+@pytest.fixture(scope="session")
+def gpu(open_gpu):
+    with closing(open_gpu()) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def minimal_gpu(open_gpu):
+    """The specification's minimum limits, no 16-bit types, no subgroups and no matrices."""
+    with closing(open_gpu(lambda capabilities: capabilities.at_minimum())) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def define():
+    """Makes a fixture case's model, on seeded weights."""
+
+    def make(name):
+        base, changes = CASES[name]["base"], CASES[name]["changes"]
+        architecture = read_architecture(catalog.published()[base].config | changes, base)
+        return Definition(name, architecture, architecture.build(SeededWeights()), name)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def upstream():
+    """Lists a fixture case's mels, each with the audio that upstream's PyTorch code made of it."""
+    with np.load(WAVEFORMS / "waveforms.npz") as archive:
+        arrays = dict(archive)
+
+    def pairs(definition):
+        mel, name = arrays["mel"][: definition.architecture.recipe.bands], definition.name
+        return [(mel[:, :frames], arrays[f"{name}/{frames}"]) for frames in CASES[name]["lengths"]]
+
+    return pairs
+
+
+@pytest.fixture(scope="session")
+def seeded(tmp_path_factory):
+    """Makes the folder of a catalog model with changed settings and made-up weights."""
+
+    def make(name, edit=lambda tensors: None, **changes):
+        folder, weights = tmp_path_factory.mktemp(name), SeededWeights()
+        config = catalog.published()[name].config | changes
+        read_architecture(config, name).build(weights)
+        edit(weights.made)
+        save_file(weights.made, folder / "model.safetensors")
+        (folder / "config.json").write_text(json.dumps(config))
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def small_bigvgan(seeded):
+    """Makes the folder of a BigVGAN with few distinct kernels, which a software driver compiles quickly."""
+    shape = {
+        "upsample_initial_channel": 16,
+        "upsample_rates": [4],
+        "upsample_kernel_sizes": [8],
+        "hop_size": 4,
+    }
+    blocks = {"resblock_kernel_sizes": [3], "resblock_dilation_sizes": [[1, 3]]}
+    return lambda **options: seeded("bigvgan_base_22khz_80band", **shape, **blocks, **options)
+
+
+@pytest.fixture(scope="session")
+def large_gpu():
+    """The capabilities of a GPU that need not be there."""
+    matrices = Matrices(16, 16, 16, 32, True, True)
+    return Capabilities(
+        "Large", "discrete", "1.0", "1", 1 << 36, 132, 32, 1 << 32, 1 << 31, 1024, 49152, True, True, matrices
+    )
+
+
+@pytest.fixture
+def break_snake(monkeypatch):
+    """Makes the GPU's fused snakes return wrong numbers at some precisions, in one layer or in all."""
+
+    def at(*precisions, layer=None):
+        def lower(node, op, target, real=lowering.KERNELS[AliasFreeSnake]):
+            if target.precision in precisions and layer in (None, node.name):
+                op = replace(op, snake=replace(op.snake, inv_beta=0.7 * op.snake.inv_beta))
+            return real(node, op, target)
+
+        monkeypatch.setitem(lowering.KERNELS, AliasFreeSnake, lower)
+
+    return at

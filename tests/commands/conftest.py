@@ -1,4 +1,3 @@
-import json
 import os
 import subprocess
 import sys
@@ -9,11 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from safetensors.numpy import save_file
 
-from vocoder import Vocoder, catalog
-from vocoder.architectures.families import read_architecture
-from vocoder.architectures.seeded import SeededWeights
+from vocoder import Vocoder
 from vocoder.arrays import snr
 from vocoder.commands.app import run
 from vocoder.paths import MODELS
@@ -64,21 +60,6 @@ def spawn():
             return process
 
         yield start
-
-
-@pytest.fixture(scope="session")
-def seeded(tmp_path_factory):
-    """Makes the folder of a catalog model with changed settings and made-up weights."""
-
-    def make(name, **changes):
-        folder, weights = tmp_path_factory.mktemp(name), SeededWeights()
-        config = catalog.published()[name].config | changes
-        read_architecture(config, name).build(weights)
-        save_file(weights.made, folder / "model.safetensors")
-        (folder / "config.json").write_text(json.dumps(config))
-        return folder
-
-    return make
 
 
 @pytest.fixture(scope="session")

@@ -7,9 +7,9 @@ import pytest
 
 from vocoder import __version__
 from vocoder.commands import options
+from vocoder.executors.executor import PrecisionRequest
 from vocoder.formats.wav import Subtype
 from vocoder.mel.intake import MelScale
-from vocoder.runtime.engine import PrecisionRequest
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,82 @@
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from vocoder.diagnostics.kernel_cases import CASES
+from vocoder.diagnostics.kernel_checks import Variant, check_kernel, variants
+from vocoder.executors.vulkan.kernels import snake, tiles
+
+each_case = pytest.mark.parametrize(
+    "case", CASES, ids=lambda case: f"{case.name} {case.frames}x{case.channels}"
+)
+
+
+def case_named(name):
+    return [case for case in CASES if case.name == name][-1]
+
+
+def assert_passes(case, variant, gpu):
+    check = check_kernel(case, variant, gpu)
+    assert check.passed, check
+
+
+@each_case
+def test_every_kernel_and_type(gpu, case):
+    for variant in variants(gpu.capabilities, case):
+        assert_passes(case, variant, gpu)
+
+
+@each_case
+def test_every_kernel_at_the_minimum_limits(minimal_gpu, case):
+    for variant in variants(minimal_gpu.capabilities, case)[:2]:
+        assert_passes(case, variant, minimal_gpu)
+
+
+@each_case
+def test_every_numpy_twin(case):
+    assert_passes(case, Variant("fp32"), None)
+
+
+def test_a_grid_longer_than_one_axis(open_gpu):
+    with closing(open_gpu(lambda device: replace(device, max_groups=3))) as gpu:
+        for name in ("snake", "alias-free snake", "convolution", "layer norm", "softmax over time"):
+            assert_passes(case_named(name), Variant("fp32"), gpu)
+
+
+# A software driver only ever picks one tile, so these are the others: tall, wide, and split in depth.
+@pytest.mark.matrices
+@pytest.mark.parametrize(
+    "shape", [(8, 1, 1, 3, 1, 2), (2, 2, 2, 1, 1, 1), (2, 1, 1, 2, 2, 2), (1, 2, 1, 1, 4, 1)]
+)
+def test_other_matrix_tiles(gpu, monkeypatch, shape):
+    tile = tiles.MatrixTile(gpu.capabilities.matrices, *shape, unroll=shape[0] == 1)
+    monkeypatch.setattr(tiles, "matrix_tile", lambda *arguments: tile)
+    assert_passes(case_named("convolution"), Variant("fp16"), gpu)
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 16), (8, 3, 32), (8, 1, 32)])
+def test_other_plain_tiles(gpu, monkeypatch, shape):
+    monkeypatch.setattr(tiles, "plain_tile", lambda *arguments: tiles.PlainTile(*shape))
+    assert_passes(case_named("transposed convolution"), Variant("fp32"), gpu)
+
+
+@pytest.mark.parametrize("chunks", [1, 3, 7])
+def test_other_snake_runs(gpu, monkeypatch, chunks):
+    monkeypatch.setattr(snake, "run_chunks", lambda *arguments: chunks)
+    assert_passes(case_named("alias-free snake"), Variant("fp32"), gpu)
+
+
+def test_the_guards_catch_a_stray_write(gpu, monkeypatch):
+    from vocoder.executors.vulkan import program
+
+    def with_an_extra_row(arguments):
+        arguments[6] += 1  # y.extra
+        arguments[9] += 1  # halo_stop
+        return pack(arguments)
+
+    pack = program._pack
+    monkeypatch.setattr(program, "_pack", with_an_extra_row)
+    with np.errstate(all="ignore"):
+        assert check_kernel(case_named("filter"), Variant("fp32"), gpu).stray_bytes == 2 * 8 * 4

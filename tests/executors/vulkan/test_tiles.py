@@ -1,0 +1,49 @@
+"""Choices that need no device."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from vocoder.executors.vulkan import quirks
+from vocoder.executors.vulkan.capabilities import Matrices
+from vocoder.executors.vulkan.kernels.tiles import Layer, matrix_tile, plain_tile
+
+widths = st.integers(1, 256).map(lambda octets: 8 * octets)
+layers = st.builds(Layer, st.integers(1, 127), widths, widths, st.integers(1, 2))
+fragments = st.sampled_from([(16, 16, 16, 32), (8, 16, 16, 16), (8, 8, 8, 32), (16, 16, 16, 64)])
+
+
+@settings(max_examples=300)
+@given(layers, st.integers(1, 10**6), fragments, st.integers(1, 200))
+def test_tiles_fit_the_smallest_device(large_gpu, layer, steps, fragment, cores):
+    device = replace(large_gpu.at_minimum(), cores=cores, matrices=Matrices(*fragment, False, False))
+    tile = matrix_tile(layer, steps, 1, device)
+    assert tile.shared_bytes(layer) <= device.max_shared
+    assert tile.constants(layer)["THREADS"] <= device.max_threads
+    plain = plain_tile(layer, steps, 1, device)
+    assert 32 * (plain.positions + layer.taps + 2) <= device.max_shared
+    assert plain.constants(layer)["THREADS"] <= device.max_threads
+
+
+def test_short_clips_split_the_channels_only_where_cores_would_idle(large_gpu):
+    layer = Layer(7, 768, 768, 1)
+    assert matrix_tile(layer, 128, 1, large_gpu).groups_deep > 1
+    assert matrix_tile(layer, 128, 64, large_gpu).groups_deep == 1
+    assert matrix_tile(layer, 128, 1, replace(large_gpu, cores=8)).groups_deep == 1
+
+
+@pytest.mark.parametrize(
+    ("driver", "subgroup", "mixed_dot", "fake"),
+    [
+        (quirks.AMD_PROPRIETARY, 32, False, True),  # RDNA2
+        (quirks.AMD_PROPRIETARY, 32, True, False),  # RDNA3
+        (quirks.INTEL_MESA, 8, True, True),  # Arc A770
+        (quirks.INTEL_MESA, 16, True, False),  # Xe2
+        (quirks.TURNIP, 64, False, True),
+        (4, 32, True, False),  # NVIDIA
+    ],
+)
+def test_faked_matrices(driver, subgroup, mixed_dot, fake):
+    assert quirks.fakes_matrices(driver, subgroup, mixed_dot) == fake

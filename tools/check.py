@@ -1,0 +1,86 @@
+"""Sets up a Linux machine that has only Python, then runs the linters and the tests.
+
+Everything goes into .venv and .vulkan, except Debian's Vulkan driver, which apt installs.
+"""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV, VULKAN = ROOT / ".venv", ROOT / ".vulkan"
+# This lavapipe has cooperative matrices. Debian's is older, and stands in for a GPU without them.
+CONDA_PACKAGES = [
+    "mesa-lavapipe >=26.2",
+    "libvulkan-loader",
+    "vulkan-validation-layers",
+    "glslang",
+    "spirv-tools",
+]
+DRIVERS = "share/vulkan/icd.d"
+
+
+def run(*command: str | Path, **variables: str) -> None:
+    if status := subprocess.run(command, cwd=ROOT, env=os.environ | variables, check=False).returncode:
+        sys.exit(status)
+
+
+def lavapipe(prefix: Path) -> Path | None:
+    return next((prefix / DRIVERS).glob("lvp_icd*.json"), None)
+
+
+async def install_from_conda_forge() -> None:
+    import rattler
+
+    records = await rattler.solve(
+        ["conda-forge"], CONDA_PACKAGES, virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, VULKAN, show_progress=False)
+
+
+def install_from_debian() -> None:
+    apt = ["apt-get"] if os.geteuid() == 0 else ["sudo", "apt-get"]
+    run(*apt, "update", "-qq")
+    run(*apt, "install", "-qq", "--yes", "mesa-vulkan-drivers")
+
+
+def run_tests(driver: Path, markers: str) -> None:
+    variables = {
+        "PATH": os.pathsep.join([str(VENV / "bin"), str(VULKAN / "bin"), os.environ["PATH"]]),
+        "LD_LIBRARY_PATH": str(VULKAN / "lib"),
+        "VK_DRIVER_FILES": str(driver),
+        "VK_LAYER_PATH": str(VULKAN / "share/vulkan/explicit_layer.d"),
+        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+        "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
+        "MESA_SHADER_CACHE_DIR": str(VULKAN / "shader-cache"),
+    }
+    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4", "-m", markers]
+    run(*command, *sys.argv[1:], **variables)
+
+
+def main() -> None:
+    if Path(sys.prefix) != VENV:
+        if not VENV.exists():
+            venv.create(VENV, with_pip=True)
+        run(VENV / "bin/python", "-m", "pip", "install", "--quiet", "--editable", ".[dev]")
+        run(VENV / "bin/python", __file__, *sys.argv[1:])
+        return
+
+    if not lavapipe(VULKAN):
+        asyncio.run(install_from_conda_forge())
+    if not lavapipe(Path("/usr")) and shutil.which("apt-get"):
+        install_from_debian()
+    for tool, *arguments in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]):
+        run(VENV / "bin" / tool, *arguments)
+    for prefix, markers in ((Path("/usr"), "vulkan and not matrices"), (VULKAN, "")):
+        if driver := lavapipe(prefix):
+            print(f"Testing with {driver}", flush=True)
+            run_tests(driver, markers)
+
+
+if __name__ == "__main__":
+    main()
