@@ -53,6 +53,8 @@ class Peer:
         yield Mode("as published", self._as_published)
         *_, (label, fastest) = self._models.items()
         if self._on_gpu:
+            if not label:  # TF32 products cost Vocos its accuracy, so it needs a graph without them
+                yield _gpu_mode("CUDA graph", fastest.body, fastest, torch.float32, graphed=True, tf32=False)
             for dtype, word in ((torch.float32, "TF32"), (torch.float16, "fp16")):
                 body = copy.deepcopy(fastest.body).to(dtype)
                 name = ", ".join(filter(None, (label, word)))
@@ -85,10 +87,12 @@ class Peer:
         return decode
 
 
-def _gpu_mode(name: str, body: Step, model: Upstream, dtype: torch.dtype, graphed: bool) -> Mode:
+def _gpu_mode(
+    name: str, body: Step, model: Upstream, dtype: torch.dtype, graphed: bool, tf32: bool = True
+) -> Mode:
     @torch.inference_mode()
     def prepare(mel: Floats) -> Decode:
-        _switch(tf32_convs=True, tf32_products=True, search=True)
+        _switch(tf32_convs=True, tf32_products=tf32, search=True)
         resident = torch.tensor(mel, device="cuda")[None]
 
         def run_body() -> torch.Tensor:

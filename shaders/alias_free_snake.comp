@@ -73,12 +73,17 @@ void run(int start, bool near_edge) {
     }
 }
 
+int run_start(uint thread) { return first_row() + int(thread / PAIRS) * RUN; }
+
 void main() {
-    int start = first_row() + int(thread_index() / PAIRS) * RUN;
+    int start = run_start(thread_index());
     if (start >= end_row()) return;
     pair = thread_index() % PAIRS;
     // For half of u, giving half of the result: the upsampler's factor of two waits until the store.
     curve = make_snake(uintBitsToFloat(weights[weights_at + pair]) * vec4(2.0, 2.0, 0.5, 0.5));
-    if (start >= 5 && start + RUN + 5 <= clip_rows(y)) run(start, false);
+    // Decided for the whole workgroup, or a subgroup at the edge would take both paths in turn.
+    uint first_thread = group_index() * THREADS;
+    bool inside = run_start(first_thread) >= 5 && run_start(first_thread + THREADS - 1) + RUN + 5 <= clip_rows(y);
+    if (inside) run(start, false);
     else run(start, true);
 }

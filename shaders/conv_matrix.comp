@@ -131,6 +131,11 @@ const uint LEAD = Y_TYPE == F32 || DOWN < 4 ? 2 : 4;  // rounds by which a resid
 
 Stored residuals[LEAD * ITEMS];
 
+void wait_for_team() {
+    if (GROUPS_DEEP > 1) barrier();
+    else controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
+}
+
 // This invocation's n-th octet of any round.
 uint round_octet(uint n) { return deep * SUBGROUP + gl_SubgroupInvocationID + n * TEAM; }
 
@@ -151,15 +156,15 @@ Octet team_sum(uint at) {
     return sum;
 }
 
-// Takes the front of `sums` and `residuals` and moves the rest up. Indexed by the round, they would
-// have to live in memory and not in registers, which makes the whole kernel ten times slower.
+// Takes the front of `sums` and `residuals` and moves the rest up. Indexed by the round, they would leave
+// the registers whenever a compiler declines to unroll, which makes the whole kernel ten times slower.
 void write_round(uint round) {
     uint own_at = gl_SubgroupID * M * SUMS_PITCH, team_at = own_at - deep * M * SUMS_PITCH;
     [[unroll]] for (uint s = 0; s < DOWN * ACROSS; s++) {
         if (s < ACROSS) coopMatStore(WideSums(sums[s]), scratch, own_at + s * N / 4, SUMS_PITCH, gl_CooperativeMatrixLayoutRowMajor);
         if (s + ACROSS < DOWN * ACROSS) sums[s] = sums[(s + ACROSS) % (DOWN * ACROSS)];
     }
-    barrier();
+    wait_for_team();
     [[unroll]] for (uint r = 0; r < LEAD * ITEMS; r++) {
         uint n = r % ITEMS;
         if (r < ITEMS) {
@@ -170,12 +175,13 @@ void write_round(uint round) {
         if (r < (LEAD - 1) * ITEMS) residuals[r] = residuals[(r + ITEMS) % (LEAD * ITEMS)];
         else residuals[r] = fetch_residual(round_target(round + LEAD, n));
     }
-    barrier();
+    wait_for_team();
 }
 
 void write_out() {
     [[unroll]] for (uint r = 0; r < LEAD * ITEMS; r++) residuals[r] = fetch_residual(round_target(r / ITEMS, r % ITEMS));
-    [[dont_unroll]] for (uint round = 0; round < DOWN; round++) write_round(round);
+    if (UNROLL) [[unroll]] for (uint round = 0; round < DOWN; round++) write_round(round);
+    else [[dont_unroll]] for (uint round = 0; round < DOWN; round++) write_round(round);
 }
 
 void main() {

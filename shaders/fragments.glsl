@@ -9,7 +9,9 @@ layout(constant_id = 21) const uint N = 16;
 layout(constant_id = 22) const uint K = 16;
 layout(constant_id = 23) const uint SUBGROUP = 32;
 
-#ifdef NATIVE_BFLOAT16
+#ifdef BFLOAT16_FACTORS
+#extension GL_EXT_bfloat16 : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int16 : require
 #define Factor bfloat16_t
 bf16vec2 factors(uint word) { return uintBitsToBFloat16EXT(unpackUint2x16(word)); }
 #else

@@ -8,7 +8,6 @@
 #include "filter.glsl"
 #include "row_reduce.glsl"
 
-layout(constant_id = 10) const int TAPS = 0;
 layout(constant_id = 11) const uint HELD = 1;  // octets per invocation, kept in registers
 
 void main() {
@@ -22,7 +21,7 @@ void main() {
         uint octet = lane + i * LANES;
         if (octet >= width) v[i] = ZEROS;
         else if (TAPS == 0) v[i] = widen(X_TYPE, fetch_input(row, octet));
-        else v[i] = filtered(row - TAPS / 2, octet, TAPS, 3 * width, width) + parameter(2 * width + octet);
+        else v[i] = filtered(row - TAPS / 2, octet, 3 * width, width) + parameter(2 * width + octet);
         sum += total(padded(v[i], y, octet, 0.0));
     }
     float mean = row_sum(sum) / float(y.channels);

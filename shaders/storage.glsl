@@ -38,19 +38,13 @@ uint narrow_f16(vec2 pair) {
 
 vec2 widen_bf16(uint word) { return uintBitsToFloat(uvec2(word << 16, word & 0xffff0000u)); }
 
-#ifdef NATIVE_BFLOAT16
-#extension GL_EXT_bfloat16 : require
-#extension GL_EXT_shader_explicit_arithmetic_types_int16 : require
-
-uint narrow_bf16(vec2 pair) { return packUint2x16(bfloat16BitsToUintEXT(bf16vec2(pair))); }
-#else
+// By hand on every device: a shader cannot choose how native conversions to bf16 round, and NVIDIA's truncate.
 uint narrow_bf16(vec2 pair) {
     uvec2 bits = floatBitsToUint(pair);
     uvec2 halves = (bits + 0x7fffu + ((bits >> 16) & 1u)) >> 16;
     halves = mix(halves, uvec2(0x7fc0u), greaterThan(bits & 0x7fffffffu, uvec2(0x7f800000u)));
     return halves.x | halves.y << 16;
 }
-#endif
 
 vec2 widen(uint type, uint word) { return type == F16 ? widen_f16(word) : widen_bf16(word); }
 uint narrow(uint type, vec2 pair) { return type == F16 ? narrow_f16(pair) : narrow_bf16(pair); }

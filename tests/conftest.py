@@ -186,7 +186,7 @@ def large_gpu():
     """The capabilities of a GPU that need not be there."""
     matrices = Matrices(16, 16, 16, 32, True, True)
     return Capabilities(
-        "Large", "discrete", "1.0", "1", 1 << 36, 132, 32, 1 << 32, 1 << 31, 1024, 49152, True, True, matrices
+        "Large", "discrete", "1.0", "1", 1 << 36, 132, 32, 1 << 32, 1 << 31, 1024, 49152, True, matrices
     )
 
 

@@ -33,4 +33,4 @@ def test_the_kernels_alone(cli, vulkan_device, monkeypatch):
     rows = json.loads(cli("bench --kernels --device vulkan --json").out)["kernels"]
     dispatches = {(row["kernel"], row["type"]): row["dispatches"] for row in rows}
     assert (dispatches["snake", "bf16"], dispatches["snake, naive", "bf16"]) == (1, 5)
-    assert dispatches["softmax, rows of 256", "fp16"] == dispatches["copy", "bytes"] == 1
+    assert dispatches["softmax, rows of 256", "fp16"] == dispatches["copy", "fp16"] == 1

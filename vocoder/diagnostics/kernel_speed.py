@@ -12,9 +12,10 @@ from vocoder.diagnostics import kernel_cases
 from vocoder.diagnostics.kernel_checks import STORAGE_TYPES, Variant, conv_variants
 from vocoder.executors.vulkan.executor import VulkanExecutor
 from vocoder.executors.vulkan.gpu import Gpu
-from vocoder.executors.vulkan.inspection import time_copies, time_steps
+from vocoder.executors.vulkan.inspection import time_steps
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, Node, graph_input
+from vocoder.graph.ops import Unary
 from vocoder.graph.rules import fuse
 from vocoder.timing import warm_up
 
@@ -66,9 +67,10 @@ def tensor_values(gpu: Gpu) -> int:
 
 def time_kernels(gpu: Gpu) -> Iterator[KernelSpeed]:
     """A plain copy first, as the ceiling."""
-    size = 4 * tensor_values(gpu)
-    warm_up(lambda: time_copies(gpu, size, 100))
-    yield KernelSpeed("copy", "bytes", 1, float(np.median(time_copies(gpu, size, REPEATS))), 2 * size, 0)
+    # By a shader, because NVIDIA's own buffer copy reaches less than a third of that speed.
+    yield _time_alone(
+        gpu, "copy", lambda x: x.apply(Unary("leaky")), SNAKE_CHANNELS, Variant("fp16"), fused=False
+    )
     for variant in STORAGE_TYPES:
         yield _time_alone(gpu, "snake", kernel_cases.snake, SNAKE_CHANNELS, variant)
         yield _time_alone(gpu, "snake, naive", kernel_cases.snake, SNAKE_CHANNELS, variant, fused=False)
@@ -93,15 +95,15 @@ def _time_alone(
     graph = fuse(graph)[0] if fused else graph
     with closing(VulkanExecutor(graph, gpu, variant.precision, half_sums=variant.half_sums)) as executor:
         frames = min(tensor_values(gpu) // 16384, executor.window_frames)
-        times = _time_nodes(executor, kernel_cases.values(8, frames), warm=0.15)
+        times = _time_nodes(executor, kernel_cases.values(8, frames))
         nodes = [node for node in times if node.name == TESTED and node.identity is not x.identity]
         seconds, flops = sum(times[node] for node in nodes), sum(node.frame_flops for node in nodes) * frames
         return KernelSpeed(name, str(variant), len(nodes), seconds, _bytes(executor, (x, x), frames), flops)
 
 
-def _time_nodes(executor: VulkanExecutor, features: Floats, warm: float = 0.5) -> dict[Node, float]:
+def _time_nodes(executor: VulkanExecutor, features: Floats) -> dict[Node, float]:
     nodes, piece = [node for level in executor.program.levels for node in level], executor.whole(features)
-    warm_up(lambda: executor.run([piece]), warm)
+    warm_up(lambda: executor.run([piece]))
     seconds = np.median(time_steps(executor, piece, [[node] for node in nodes], REPEATS), axis=0)
     return dict(zip(nodes, seconds.tolist(), strict=True))
 

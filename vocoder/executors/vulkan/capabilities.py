@@ -32,7 +32,6 @@ class Capabilities:
     max_threads: int
     max_shared: int
     float16: bool  # native conversions that round to nearest even
-    bfloat16: bool  # native conversions
     matrices: Matrices | None
 
     def without_matrices(self) -> "Capabilities":
@@ -48,6 +47,5 @@ class Capabilities:
             max_shared=16_384,
             subgroup=0,
             float16=False,
-            bfloat16=False,
             matrices=None,
         )

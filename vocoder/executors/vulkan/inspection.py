@@ -72,19 +72,6 @@ def time_steps(executor: VulkanExecutor, piece: Piece, steps: Steps, repeats: in
     return np.array(seconds)
 
 
-def time_copies(gpu: Gpu, size: int, repeats: int) -> Array:
-    """Seconds for each copy of `size` bytes within the device: the ceiling of any memory-bound kernel."""
-    with gpu.temporaries() as stack:
-        source, target = (stack.enter_context(closing(Buffer(gpu.device, size))) for _ in range(2))
-        times = stack.enter_context(closing(Timestamps(gpu.device, repeats + 1)))
-        with gpu.run_once() as commands:
-            for index in range(repeats + 1):
-                commands.copy(source, target, size)
-                commands.barrier("copy", "copy")
-                commands.timestamp(times, index)
-        return times.intervals()
-
-
 def _run(executor: VulkanExecutor, piece: Piece, steps: Steps, as_if_frames: int = 0) -> Workspace:
     workspace = executor.workspace_for([piece])
     lane, own = workspace.lanes[0], Shape.of([piece], executor.context)

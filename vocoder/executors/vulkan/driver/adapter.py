@@ -38,13 +38,6 @@ class Adapter:
         core, limits, v12 = self._core, self._core.limits, self._v12
         kind, subgroup = _KINDS.get(core.deviceType, "software"), self._subgroup()
         float16 = bool(self._features_12.shaderFloat16 and v12.shaderRoundingModeRTEFloat16)
-        offered = self._features(bfloat16_features(), BFLOAT16_EXTENSION in self.extensions)
-        bfloat16 = bool(
-            float16
-            and subgroup
-            and offered.multiview
-            and vk.vkGetPhysicalDeviceFeatures(self.handle).shaderInt16
-        )
         memory = vk.vkGetPhysicalDeviceMemoryProperties(self.handle)
         heaps = [memory.memoryHeaps[index] for index in range(memory.memoryHeapCount)]
         return Capabilities(
@@ -60,10 +53,7 @@ class Adapter:
             max_threads=min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
             max_shared=limits.maxComputeSharedMemorySize,
             float16=float16,
-            bfloat16=bfloat16,
-            matrices=self._matrices(subgroup, bfloat16)
-            if float16 and subgroup and self._trusts_matrices()
-            else None,
+            matrices=self._matrices(subgroup) if float16 and subgroup and self._trusts_matrices() else None,
         )
 
     def _subgroup(self) -> int:
@@ -94,7 +84,11 @@ class Adapter:
             and not os.environ.get("VOCODER_NO_MATRICES")  # even the query crashes some drivers
         )
 
-    def _matrices(self, subgroup: int, bfloat16: bool) -> Matrices | None:
+    def _matrices(self, subgroup: int) -> Matrices | None:
+        offered = self._features(bfloat16_features(), BFLOAT16_EXTENSION in self.extensions)
+        bfloat16 = bool(
+            offered.multiviewTessellationShader and vk.vkGetPhysicalDeviceFeatures(self.handle).shaderInt16
+        )
         half, single = vk.VK_COMPONENT_TYPE_FLOAT16_KHR, vk.VK_COMPONENT_TYPE_FLOAT32_KHR
         offers = {
             (offer.AType, offer.CType, offer.MSize, offer.NSize, offer.KSize)

@@ -53,9 +53,9 @@ def chain(head: Any, *structs: Any) -> Any:
 BFLOAT16 = 1000141000
 
 
-def bfloat16_features(conversions: bool = False, matrices: bool = False) -> Any:
+def bfloat16_features(enabled: bool = False) -> Any:
     """Borrows a struct of the same layout: its three flags stand for the type, dot products and matrices."""
-    return vk.VkPhysicalDeviceMultiviewFeatures(BFLOAT16, None, conversions, False, matrices)
+    return vk.VkPhysicalDeviceMultiviewFeatures(BFLOAT16, None, enabled, False, enabled)
 
 
 def text(characters: Any) -> str:

@@ -45,7 +45,7 @@ class Device:
         self.memory_types = [memory.memoryTypes[i].propertyFlags for i in range(memory.memoryTypeCount)]
 
         extensions = [name for name in ["VK_KHR_portability_subset"] if name in adapter.extensions]
-        matrices, bfloat16 = capabilities.matrices, capabilities.bfloat16
+        matrices = capabilities.matrices
         features = []
         if capabilities.float16:
             features.append(
@@ -60,9 +60,9 @@ class Device:
         if matrices:
             extensions.append(MATRIX_EXTENSION)
             features.append(vk.VkPhysicalDeviceCooperativeMatrixFeaturesKHR(cooperativeMatrix=1))
-        if bfloat16:
+        if matrices and matrices.bfloat16:
             extensions.append(BFLOAT16_EXTENSION)
-            features.append(bfloat16_features(True, bool(matrices and matrices.bfloat16)))
+            features.append(bfloat16_features(enabled=True))
             features.append(vk.VkPhysicalDeviceFeatures2(features=vk.VkPhysicalDeviceFeatures(shaderInt16=1)))
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, pQueuePriorities=[1.0])
         info = vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue], ppEnabledExtensionNames=extensions or None)

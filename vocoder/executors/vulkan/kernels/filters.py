@@ -8,7 +8,7 @@ from vocoder.graph.ops import Filter
 def fir_filter(node: Node, op: Filter, target: Target) -> Kernel:
     stencil = op.stencil
     return Kernel(
-        spread(target.shader("filter", node), octets(node.channels)),
-        (stencil.taps, stencil.left, stencil.up, stencil.down, stencil.trim),
+        spread(target.shader("filter", node, TAPS=stencil.taps), octets(node.channels)),
+        (stencil.left, stencil.up, stencil.down, stencil.trim),
         lambda: padded(op.weight, node.channels),
     )

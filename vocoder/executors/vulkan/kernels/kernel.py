@@ -62,14 +62,11 @@ class Target:
         return {"THREADS": THREADS, "X_TYPE": self.storage(x), "Y_TYPE": self.storage(node), "EDGE": edge}
 
     def shader(self, kernel: str, node: Node, **constants: int) -> Shader:
-        device, values = self.capabilities, self.constants(node) | constants
-        variant = "float16" if device.float16 else "portable"
-        if device.bfloat16 and self.precision == "bf16":
-            variant = "bfloat16"
-        return Shader(f"{kernel}.{variant}", tuple(values.items()))
+        variant = "float16" if self.capabilities.float16 else "portable"
+        return Shader(f"{kernel}.{variant}", tuple((self.constants(node) | constants).items()))
 
     def row_shader(self, kernel: str, node: Node, **constants: int) -> Shader:
-        """For kernels that include row_reduce.glsl, whose native variants need subgroups of a known size."""
+        """For kernels that include row_reduce.glsl, whose float16 variant needs subgroups of a known size."""
         subgroup = self.capabilities.subgroup
         shader = self.shader(kernel, node, SUBGROUP=subgroup, **constants)
         if subgroup and self.capabilities.float16:

@@ -45,8 +45,8 @@ def softmax(node: Node, op: Softmax | Reduce, target: Target) -> Kernel:
 
 
 def _share_row(x: Node, max_lanes: int) -> tuple[int, int]:
-    """Invocations per row, and octets for each: two where possible, to keep enough loads in flight."""
-    lanes = min(_power_of_two(ceil_div(octets(x.channels), 2)), max_lanes)
+    """Invocations per row, and octets for each. Long rows take more each, to exchange fewer sums."""
+    lanes = min(_power_of_two(ceil_div(octets(x.channels), 2 if x.channels <= 512 else 4)), max_lanes)
     return lanes, ceil_div(octets(x.channels), lanes)
 
 

@@ -20,7 +20,7 @@ from vocoder.graph.ops import AliasFreeSnake, Snake
 CHUNK, WARM_UP = 8, 5  # steps, as in alias_free_snake.comp
 # Chunks per run, by the pairs of values that each core gets. Long runs waste less on warming up;
 # short ones keep every core busy.
-RUN_CHUNKS = ((16_000, 7), (2_000, 3), (0, 1))
+RUN_CHUNKS = ((16_000, 6), (2_000, 3), (0, 1))
 
 
 def snake(node: Node, op: Snake, target: Target) -> Kernel:

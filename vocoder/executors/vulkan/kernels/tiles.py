@@ -80,7 +80,7 @@ class PlainTile:
 Tile = MatrixTile | PlainTile
 
 # Measured time per column, by how many subgroups (or invocations) share one staged input.
-_SHARING = {4: 1.0, 6: 1.05, 3: 1.1, 2: 1.2, 1: 1.5}
+_SHARING = {4: 1.0, 3: 1.1, 2: 1.2, 1: 1.5}
 _SPLIT_SHARING = {2: 1.0, 1: 1.2}  # twice the weights to read, so subgroups share those too
 _PLAIN_SHARING = {8: 1.0, 4: 1.03, 6: 1.15, 3: 1.2, 2: 1.4, 1: 2.0}
 
@@ -98,14 +98,15 @@ def matrix_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> 
     groups = _cheapest(
         ceil_div(layer.columns, across * matrices.n), sharing, device.max_threads // matrices.subgroup
     )
-    depth = 3 if groups % 3 == 0 else 2 if layer.halves == 2 else 4
+    depth = 3 if groups == 3 else 2 if layer.halves == 2 else 4
     tile = MatrixTile(matrices, 4, across, max(1, 4 // groups), groups, 1, depth)
 
     def per_core(tile: MatrixTile) -> float:
         return _workgroups(tile, layer, steps, pieces) / device.cores
 
-    tall = replace(tile, down=8, depth=3 if groups == 6 else 2)
-    if across == 1 and groups >= 4 and per_core(tall) >= 2:
+    # Twice the rows halve the reads of weights, which only wide layers notice.
+    tall = replace(tile, down=8)
+    if across == 1 and groups == 4 and layer.inputs >= 192 and per_core(tall) >= 2:
         tile = tall
     # Too few rows for all cores: subgroups split the input channels instead of the columns.
     for deep in (2, 4):
