@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from vocoder.arrays import Floats
 
-# A block of this many values stays, with a few temporaries, in a core's own cache.
-CACHED_VALUES = 1 << 15
+# Values in a block: few enough to stay in the cache, and enough to hide the cost of handing over the GIL.
+CACHED_VALUES = 1 << 16
 
 Run = Callable[[Sequence[Floats], range, Floats], None]
 

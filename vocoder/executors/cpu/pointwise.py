@@ -36,7 +36,7 @@ def activate(op: Unary, x: Floats, out: Floats) -> None:
 
 
 def _gelu(x: Floats, out: Floats) -> None:
-    step = max(1, cached_rows(1) // x.shape[1])
+    step = max(1, (1 << 15) // x.shape[1])  # sixteen passes, so this block does have to stay in the cache
     for first in range(0, len(x), step):
         block = x[first : first + step]
         square = np.square(block)

@@ -1,7 +1,6 @@
 """Reading and writing stretches of a [time, channel] tensor."""
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from vocoder.arrays import Floats
 from vocoder.graph.stencil import Edge, Stencil
@@ -16,8 +15,9 @@ def read(x: Floats, rows: range, edge: Edge = "zero", length: int = 0) -> Floats
     inside = x[max(rows.start, 0) : max(rows.stop, 0)]
     head = min(max(-rows.start, 0), len(rows))
     result[head : head + len(inside)] = inside
-    for outside in (np.arange(head), np.arange(head + len(inside), len(rows))):
-        result[outside] = 0 if edge == "zero" else x[_fold(outside + rows.start, len(x), edge)]
+    for outside in filter(None, (range(head), range(head + len(inside), len(rows)))):
+        source = 0 if edge == "zero" else x[_fold(np.array(outside) + rows.start, len(x), edge)]
+        result[outside.start : outside.stop] = source
     return result
 
 
@@ -27,9 +27,9 @@ def _fold(rows: np.ndarray, count: int, edge: Edge) -> np.ndarray:
 
 
 def windows(x: Floats, count: int, hop: int, size: int, dilation: int = 1) -> Floats:
-    """A [count, size, channels] view of overlapping stretches of rows."""
+    """A [count, size, channels] view of overlapping stretches of the rows of a contiguous array."""
     row, item = x.strides
-    return as_strided(x, (count, size, x.shape[1]), (hop * row, dilation * row, item), writeable=False)
+    return np.ndarray((count, size, x.shape[1]), x.dtype, x, 0, (hop * row, dilation * row, item))
 
 
 def wanted(phases: Floats, stencil: Stencil, rows: range) -> Floats:
