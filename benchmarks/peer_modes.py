@@ -25,9 +25,9 @@ class Peer:
     def __init__(
         self, config: Mapping[str, Any], name: str, weights: Mapping[str, Floats], on_gpu: bool
     ) -> None:
-        self._on_gpu = on_gpu
+        self._on_gpu, self._is_bigvgan = on_gpu, "activation" in config
         self._models = {"": upstream.build(config, name, weights)}
-        if on_gpu and "activation" in config:
+        if on_gpu and self._is_bigvgan:
             self._models["CUDA kernel"] = upstream.build(config, name, weights, cuda_kernel=True)
         for model in self._models.values():
             torch.nn.ModuleList([model.body, model.head]).to("cuda" if on_gpu else "cpu")
@@ -64,7 +64,8 @@ class Peer:
                     body = torch.compile(copy.deepcopy(self._models[""].body).to(dtype), dynamic=False)
                     yield _gpu_mode(f"torch.compile, {word}, CUDA graph", body, fastest, dtype, graphed=True)
         else:
-            yield Mode("ONNX Runtime", self._onnx)
+            if not self._is_bigvgan:  # whose filters do not export
+                yield Mode("ONNX Runtime", self._onnx)
             if compiled:
                 model = Upstream(torch.compile(fastest.body, dynamic=False), fastest.head)
                 yield Mode("torch.compile", lambda mel: lambda: model(mel))

@@ -5,6 +5,7 @@ python -m benchmarks.side_by_side -m bigvgan_v2_24khz_100band_256x --frames 32 2
 
 import argparse
 import json
+import os
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass
@@ -49,12 +50,12 @@ def run(name: str, options: argparse.Namespace) -> list[Row]:
         return 1e3 * measure(decode, options.seconds).median, accuracy
 
     rows = []
-    for precision in options.precision:
+    settings = [(precision, "") for precision in options.precision] + [("auto", "1")] * options.no_matrices
+    for precision, no_matrices in settings:
+        os.environ["VOCODER_NO_MATRICES"] = no_matrices
         with Vocoder.start(lambda: definition, options.device, precision) as model:
-            mode, gpu = (
-                f"{precision} ({model.precision})" if precision == "auto" else precision,
-                model.engine.gpu,
-            )
+            mode = f"{precision} ({model.precision})" if precision == "auto" else precision
+            mode, gpu = mode + ", no matrices" * bool(no_matrices), model.engine.gpu
             print(f"{name}, seeded weights, on {model.device}: {mode}", flush=True)
             for frames, mel in mels.items():
                 result = timed(references[frames], partial(model.decode, mel))
@@ -100,6 +101,7 @@ def main() -> None:
     parser.add_argument(
         "--compile", action="store_true", help="add torch.compile, which takes minutes per length"
     )
+    parser.add_argument("--no-matrices", action="store_true", help="also run as on a GPU without them")
     parser.add_argument("--seconds", type=float, default=1.0, help="for each figure")
     parser.add_argument("--json", type=Path, help="also write the rows here")
     options = parser.parse_args()

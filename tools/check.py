@@ -48,7 +48,7 @@ def install_from_debian() -> None:
     run(*apt, "install", "-qq", "--yes", "mesa-vulkan-drivers")
 
 
-def run_tests(driver: Path, markers: str) -> None:
+def run_tests(driver: Path, *selection: str) -> None:
     variables = {
         "PATH": os.pathsep.join([str(VENV / "bin"), str(VULKAN / "bin"), os.environ["PATH"]]),
         "LD_LIBRARY_PATH": str(VULKAN / "lib"),
@@ -58,8 +58,8 @@ def run_tests(driver: Path, markers: str) -> None:
         "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
         "MESA_SHADER_CACHE_DIR": str(VULKAN / "shader-cache"),
     }
-    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4", "-m", markers]
-    run(*command, *sys.argv[1:], **variables)
+    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4", *selection]
+    run(*command, **variables)
 
 
 def main() -> None:
@@ -67,7 +67,7 @@ def main() -> None:
         if not VENV.exists():
             venv.create(VENV, with_pip=True)
         run(VENV / "bin/python", "-m", "pip", "install", "--quiet", "--editable", ".[dev]")
-        run(VENV / "bin/python", __file__, *sys.argv[1:])
+        run(VENV / "bin/python", __file__)
         return
 
     if not lavapipe(VULKAN):
@@ -76,10 +76,11 @@ def main() -> None:
         install_from_debian()
     for tool, *arguments in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]):
         run(VENV / "bin" / tool, *arguments)
-    for prefix, markers in ((Path("/usr"), "vulkan and not matrices"), (VULKAN, "")):
+    kernel_tests = ["-m", "vulkan and not matrices", "tests/executors", "tests/architectures"]
+    for prefix, selection in ((Path("/usr"), kernel_tests), (VULKAN, [])):
         if driver := lavapipe(prefix):
             print(f"Testing with {driver}", flush=True)
-            run_tests(driver, markers)
+            run_tests(driver, *selection)
 
 
 if __name__ == "__main__":

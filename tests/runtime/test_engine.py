@@ -152,16 +152,24 @@ def test_a_damaged_or_unwritable_cache_only_costs_time(folder, probes, empty_cac
     assert len(probes) == 3
 
 
+# Counts the heap in use. Resident size also grows with fragmentation, even for a bare vkCreateDevice.
 CYCLES = """
-import os, sys, threading, numpy, vocoder
+import ctypes, gc, os, sys, numpy, vocoder
+
+class Heap(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_size_t) for name in "a b c d mapped e f used g h".split()]
+
+mallinfo = ctypes.CDLL(None).mallinfo2
+mallinfo.restype = Heap
 for cycle in range(200):
     with vocoder.Vocoder.load(sys.argv[1], device=sys.argv[2], precision="fp32") as model:
         model.decode(numpy.full((80, 3), -5.0))
         gpu = model.engine.gpu
     assert not (gpu and gpu.device.allocated)
     if cycle in (39, 199):
-        pages = open("/proc/self/statm").read().split()[1]
-        print(pages, len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task")))
+        gc.collect()
+        print(mallinfo().mapped + mallinfo().used, sys.getallocatedblocks())
+        print(len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task")))
 """
 
 
@@ -172,6 +180,8 @@ def test_200_loads_leak_nothing(folder, device, request):
     # The validation layer has its own leaks. It reports Vulkan objects that outlive a device in other tests.
     environment = os.environ | {"VK_INSTANCE_LAYERS": ""}
     output = subprocess.check_output([sys.executable, "-c", CYCLES, folder, device], env=environment)
-    (pages, *handles), (later_pages, *later_handles) = np.array(output.split(), int).reshape(2, 3)
-    assert later_handles <= handles
-    assert (later_pages - pages) * 4096 < 16 << 20
+    early, late = np.array(output.split(), int).reshape(2, 4)
+    heap, objects, files, threads = late - early
+    assert heap < 2 << 20  # lavapipe itself keeps 4 KB per device
+    assert objects < 1000
+    assert files <= 0 and threads <= 0

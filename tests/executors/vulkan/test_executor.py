@@ -52,8 +52,8 @@ def test_a_slow_gpu_gets_many_short_submissions(gpu, model, monkeypatch):
     monkeypatch.setattr("vocoder.executors.vulkan.executor.FLOPS_PER_CORE", 1e7 / gpu.capabilities.cores)
     with on_gpu(graph, gpu) as executor:
         assert snr(expected, executor.run_clip(mel)) > 90
-        [commands] = executor.workspace_for([]).lanes[0]._recordings.values()
-        assert len(commands._submissions) >= 10
+        recordings = executor.workspace_for([]).lanes[0]._recordings.values()
+        assert min(len(commands._submissions) for commands in recordings) >= 10
 
 
 def refuse_allocations(monkeypatch, above):
