@@ -88,9 +88,7 @@ def run(folder: Path, files: int, longest: float) -> None:
             seconds = once(
                 partial(model.decode, speech_like_mel(recipe, round(minutes * 60 * FRAMES_PER_SECOND)))
             )
-            print(
-                f"  {minutes} min of audio in {seconds:.2f} s, {gpu.device.peak_allocated >> 20} MiB on the GPU"
-            )
+            print(f"  {minutes} min in {seconds:.2f} s, {gpu.device.peak_allocated >> 20} MiB on the GPU")
         long = rate([mel], measure(partial(model.decode, mel)).median)
         batch, corpus = clips(mel, min(256, files), longest), clips(mel, files, longest)
         single = rate(batch, once(lambda: [model.decode(item) for item in batch]))

@@ -36,7 +36,7 @@ def test_a_layer_computes_only_the_rows_that_are_needed():
     second = layers.conv(first, np.ones((1, 1, 3), np.float32), dilation=2)
     context = Context(Graph(second))
     piece = Piece(np.zeros((1, 100), np.float32), 40, np.empty((10, 1), np.float32))
-    assert [context.rows(node, piece) for node in (second, first)] == [range(40, 50), range(38, 52)]
+    assert [context.rows(piece)[node] for node in (second, first)] == [range(40, 50), range(38, 52)]
 
 
 def test_a_graph_that_spans_the_clip_is_refused_rather_than_cut():

@@ -80,7 +80,7 @@ class Generator(Architecture):
         for stage in range(len(self.rates)):
             x = self.upsample(x, weights, stage)
             blocks = [self.block(x, weights, f"resblocks.{stage * count + j}", j) for j in range(count)]
-            x = reduce(Node.__add__, blocks) * (1 / count)
+            x = reduce(Node.__add__, blocks) * (1 / count) if count > 1 else blocks[0]
         x = self.activate(x, weights, "activation_post")
         x = self.conv(x, weights, "conv_post", 1, 7, bias=self.final_bias)
         return x.unary("tanh" if self.final_tanh else "clamp")

@@ -60,9 +60,7 @@ def time_stream(model: Vocoder, push_frames: int, seconds: float) -> StreamSpeed
         paced.append(once(push))
         time.sleep(max(0, period - paced[-1]))
 
-    # A push ends inside a frame, which the next one computes again.
-    frames = push_frames + bool(stream.lookahead % context.output.rate)
-    work = sum(n.frame_flops * (frames + (h.stop - h.start) / n.rate) for n, h in context.halo.items())
+    work = sum(n.frame_flops * (push_frames + (h.stop - h.start) / n.rate) for n, h in context.halo.items())
     extra = work / sum(node.frame_flops * push_frames for node in context.halo)
     lookahead = stream.lookahead / model.sample_rate
     return StreamSpeed(push_frames, lookahead, first.median, steady.median, float(np.median(paced)), extra)

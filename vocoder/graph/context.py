@@ -31,18 +31,13 @@ class Context:
     """How far a graph looks to each side, and which rows of each node a piece needs."""
 
     def __init__(self, graph: Graph) -> None:
-        self.output = graph.output
+        self.output, self._nodes = graph.output, graph.nodes
         self.divisible = not any(node.op.stencil.whole_clip for node in graph.nodes)
         # Rows that a node must provide around a frame boundary of the output, which is at 0.
-        self.halo = {graph.output: range(0)}
+        self.halo = self._needs(range(0))
         settled = {graph.input: 0}
         for node in graph.nodes[1:]:
             settled[node] = min(node.extra, *(s.settled(settled[source]) for source, s in _reads(node)))
-        for node in reversed(graph.nodes):
-            for source, stencil in _reads(node):
-                needed = stencil.source(self.halo[node])
-                known = self.halo.get(source, needed)
-                self.halo[source] = range(min(known.start, needed.start), max(known.stop, needed.stop))
 
         self.before = max(-(halo.start // node.rate) for node, halo in self.halo.items())
         self.after = max(-((node.extra - halo.stop) // node.rate) for node, halo in self.halo.items())
@@ -57,11 +52,12 @@ class Context:
         rate = self.output.rate
         return range(piece.start // rate, -(-(piece.start + len(piece.out)) // rate))
 
-    def rows(self, node: Node, piece: Piece) -> range:
-        """The rows of `node` that the piece depends on."""
-        frames, halo = self.wanted_frames(piece), self.halo[node]
-        stop = min(frames.stop * node.rate + halo.stop, node.rows(piece.frames))
-        return range(max(frames.start * node.rate + halo.start, 0), stop)
+    def rows(self, piece: Piece) -> dict[Node, range]:
+        """The rows of each node that the piece depends on. Wanted frames plus halo always cover them."""
+        needs = self._needs(range(piece.start, piece.start + len(piece.out)))
+        return {
+            n: range(max(rows.start, 0), min(rows.stop, n.rows(piece.frames))) for n, rows in needs.items()
+        }
 
     @property
     def margin(self) -> int:
@@ -92,6 +88,15 @@ class Context:
                 start - origin * rate,
                 whole.out[start - whole.start : last * rate - whole.start],
             )
+
+    def _needs(self, output_rows: range) -> dict[Node, range]:
+        needs = {self.output: output_rows}
+        for node in reversed(self._nodes):
+            for source, stencil in _reads(node):
+                needed = stencil.source(needs[node])
+                known = needs.get(source, needed)
+                needs[source] = range(min(known.start, needed.start), max(known.stop, needed.stop))
+        return needs
 
 
 def _reads(node: Node) -> Iterator[tuple[Node, Stencil]]:

@@ -13,23 +13,26 @@ from vocoder.graph.ops import Conv, Unary
 
 # BLAS repacks the weights on every call, which this many rows pay for.
 MIN_PRODUCT_ROWS = 384
+ALL = slice(None)
 
 
 def conv(node: Node, op: Conv) -> Kernel:
     stencil = op.stencil
-    taps, channels, columns = op.weight.shape
-    matrix = op.weight.reshape(taps * channels, columns)
+    taps, _, columns = op.weight.shape
+    matrix = op.weight.reshape(-1, columns)
 
-    def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
+    def run(inputs: Sequence[Floats], rows: range, out: Floats, channels: slice = ALL) -> None:
         steps = len(stencil.steps(rows))
         x = activated_input(op, inputs[0], rows)
         gathered = np.ascontiguousarray(windows(x, steps, 1, taps, stencil.dilation)).reshape(steps, -1)
         if stencil.up == 1:
-            finish(op, np.matmul(gathered, matrix, out=out), inputs, rows, out)
+            finish(op, np.matmul(gathered, matrix[:, channels], out=out), inputs, rows, out, channels)
         else:
-            finish(op, wanted(gathered @ matrix, stencil, rows), inputs, rows, out)
+            finish(op, wanted(gathered @ matrix, stencil, rows), inputs, rows, out, ALL)
 
-    return Kernel(run, max(4 * CACHED_VALUES // len(matrix), MIN_PRODUCT_ROWS) * stencil.up)
+    return Kernel(
+        run, max(4 * CACHED_VALUES // len(matrix), MIN_PRODUCT_ROWS) * stencil.up, by_channels=stencil.up == 1
+    )
 
 
 def activated_input(op: Conv, clip: Floats, rows: range, length: int = 0) -> Floats:
@@ -42,10 +45,12 @@ def activated_input(op: Conv, clip: Floats, rows: range, length: int = 0) -> Flo
     return result
 
 
-def finish(op: Conv, product: Floats, inputs: Sequence[Floats], rows: range, out: Floats) -> None:
+def finish(
+    op: Conv, product: Floats, inputs: Sequence[Floats], rows: range, out: Floats, channels: slice
+) -> None:
     """Bias, activation and residual. `product` may be `out`."""
-    np.add(product, np.float32(0) if op.bias is None else op.bias, out=out)
+    np.add(product, np.float32(0) if op.bias is None else op.bias[channels], out=out)
     if op.activation:
         activate(op.activation, out, out)
     for residual in inputs[1:]:
-        out += read(residual, rows)
+        out += read(residual, rows)[:, channels]

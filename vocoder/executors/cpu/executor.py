@@ -1,9 +1,9 @@
 """Runs a graph with NumPy, in blocks of rows spread over the cores."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from vocoder.graph.memory import plan_memory
 from vocoder.graph.node import Graph, Node
 
 ARENA_VALUES = 1 << 26
+MIN_CHANNELS = 96  # in one core's part of a convolution
 
 KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
     ops.Unary: pointwise.unary,
@@ -34,7 +35,7 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
     ops.AliasFreeSnake: snake.alias_free_snake,
 }
 
-Block = tuple[Kernel, Sequence[Floats], range, Floats]
+Block = Callable[[], None]
 
 
 class CpuExecutor(Executor):
@@ -76,34 +77,46 @@ class CpuExecutor(Executor):
             start, rows = self._plan.offsets[node] * capacity, node.rows(piece.frames)
             return self._arena[start : start + rows * node.channels].reshape(rows, node.channels)
 
+        rows = self.context.rows(piece)
         clip(self.graph.input)[:] = piece.features.T
         for level in self.graph.levels[1:]:
             blocks: list[Block] = []
             for node in level:
-                kernel, inputs, out = (
-                    self._kernels[node],
-                    [clip(source) for source in node.inputs],
-                    clip(node),
-                )
-                for rows in self._split(self.context.rows(node, piece), kernel.block_rows, len(level)):
-                    blocks.append((kernel, inputs, rows, out[rows.start : rows.stop]))
+                inputs = [clip(source) for source in node.inputs]
+                blocks += self._split(self._kernels[node], inputs, rows[node], clip(node), len(level))
             self._run_blocks(blocks)
             yield from ((node, clip(node)) for node in level)
         piece.out[:] = clip(self.graph.output)[piece.start : piece.start + len(piece.out)]
 
-    def _split(self, rows: range, block_rows: int, nodes: int) -> Iterator[range]:
-        """Blocks of the kernel's own size, or fewer rows if cores would otherwise stand idle."""
-        shares = -(-self._threads // nodes)
-        size = max(min(block_rows, -(-len(rows) // shares)), block_rows // 16, 1)
-        return (rows[first : first + size] for first in range(0, len(rows), size))
+    def _split(
+        self, kernel: Kernel, inputs: list[Floats], rows: range, out: Floats, nodes: int
+    ) -> Iterator[Block]:
+        """Blocks of the kernel's own size, or smaller ones where cores would otherwise stand idle."""
+        whole_blocks = -(-len(rows) // kernel.block_rows)
+        # With few rows, reading the weights takes most of the time, so each core reads only its channels'.
+        parts = (
+            min(self._threads // max(whole_blocks, 1), out.shape[1] // MIN_CHANNELS)
+            if kernel.by_channels
+            else 0
+        )
+        shares = 1 if parts > 1 else -(-self._threads // nodes)
+        size = max(min(kernel.block_rows, -(-len(rows) // shares)), kernel.block_rows // 16, 1)
+        for block in (rows[first : first + size] for first in range(0, len(rows), size)):
+            own = out[block.start : block.stop]
+            if parts <= 1:
+                yield partial(kernel.run, inputs, block, own)
+                continue
+            for part in range(parts):
+                channels = slice(part * own.shape[1] // parts, (part + 1) * own.shape[1] // parts)
+                yield partial(kernel.run, inputs, block, own[:, channels], channels)
 
     def _run_blocks(self, blocks: list[Block]) -> None:
         pending = iter(blocks)
 
         def work() -> None:
             with np.errstate(all="ignore"):  # an overflow shows in the output
-                for kernel, inputs, rows, out in pending:
-                    kernel.run(inputs, rows, out)
+                for block in pending:
+                    block()
 
         helpers = [self._pool.submit(work) for _ in range(min(self._threads, len(blocks)) - 1)]
         try:

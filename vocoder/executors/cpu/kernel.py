@@ -1,14 +1,12 @@
 """The form of a NumPy kernel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
-
-from vocoder.arrays import Floats
 
 # Values in a block: few enough to stay in the cache, and enough to hide the cost of handing over the GIL.
 CACHED_VALUES = 1 << 16
 
-Run = Callable[[Sequence[Floats], range, Floats], None]
+Run = Callable[..., None]
 
 
 class Kernel(NamedTuple):
@@ -16,6 +14,7 @@ class Kernel(NamedTuple):
 
     run: Run
     block_rows: int
+    by_channels: bool = False  # `run` also takes `channels`, the slice of them that `out` holds
 
 
 def cached_rows(channels: int) -> int:

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from vocoder.arrays import Floats
-from vocoder.executors.cpu.conv import activated_input, finish
+from vocoder.executors.cpu.conv import ALL, activated_input, finish
 from vocoder.executors.cpu.kernel import CACHED_VALUES, Kernel
 from vocoder.executors.cpu.rows import windows
 from vocoder.graph.node import Node
@@ -39,25 +39,25 @@ def best_tile(op: Conv) -> int | None:
 
 
 def spectral_conv(node: Node, op: Conv, size: int) -> Kernel:
-    taps, channels, _ = op.weight.shape
+    taps, width, _ = op.weight.shape
     forward, of_weights, inverse = _transforms(size, taps)
     planes, hop, dilation = len(forward), len(inverse), op.stencil.dilation
     # In the checkpoint's own order, [out, in, taps], so that nothing needs transposing.
-    mixers = (of_weights @ op.weight.T.reshape(-1, taps).T).reshape(planes, -1, channels).transpose(0, 2, 1)
+    mixers = (of_weights @ op.weight.T.reshape(-1, taps).T).reshape(planes, -1, width).transpose(0, 2, 1)
 
-    def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
+    def run(inputs: Sequence[Floats], rows: range, out: Floats, channels: slice = ALL) -> None:
         # A dilated convolution is a plain one on `dilation` interleaved clips, here side by side.
         tiles = -(-len(rows) // (hop * dilation))
         x = activated_input(op, inputs[0], rows, length=(tiles * hop + taps - 1) * dilation)
-        spectra = np.empty((planes, tiles, dilation * channels), np.float32)
-        stretches = windows(x.reshape(-1, dilation * channels), tiles, hop, size)
+        spectra = np.empty((planes, tiles, dilation * width), np.float32)
+        stretches = windows(x.reshape(-1, dilation * width), tiles, hop, size)
         np.matmul(forward, stretches, out=spectra.transpose(1, 0, 2))
-        mixed = (spectra.reshape(planes, -1, channels) @ mixers).reshape(planes, tiles, -1)
-        y = (inverse @ mixed.transpose(1, 0, 2)).reshape(-1, node.channels)
-        finish(op, y[: len(rows)], inputs, rows, out)
+        mixed = (spectra.reshape(planes, -1, width) @ mixers[..., channels]).reshape(planes, tiles, -1)
+        y = (inverse @ mixed.transpose(1, 0, 2)).reshape(-1, out.shape[1])
+        finish(op, y[: len(rows)], inputs, rows, out, channels)
 
-    product_rows = max(2 * CACHED_VALUES // (planes * channels), MIN_PRODUCT_ROWS)
-    return Kernel(run, -(-product_rows // dilation) * dilation * hop)
+    product_rows = max(2 * CACHED_VALUES // (planes * width), MIN_PRODUCT_ROWS)
+    return Kernel(run, -(-product_rows // dilation) * dilation * hop, by_channels=True)
 
 
 @cache
