@@ -71,7 +71,7 @@ def run(folder: Path, files: int, longest: float) -> None:
     recipe = read_architecture(catalog.published()[NAME].config, NAME).recipe
     mel = speech_like_mel(recipe, round(20 * longest * FRAMES_PER_SECOND))
     np.save(folder / "clip.npy", mel[:, : round(longest * FRAMES_PER_SECOND)])
-    decode = ("-m", "vocoder", "decode", "-m", ".", "--overwrite")
+    decode = ("-m", "vocoder", "decode", "-m", ".", "--overwrite", "--layout", "bands-first")
     first, *later = (process_seconds(folder, *decode, "clip.npy") for _ in range(4))
     theirs = min(process_seconds(folder, "-c", UPSTREAM) for _ in range(2))
     print(

@@ -7,14 +7,17 @@
 
 layout(constant_id = 11) const uint RUN = 8;     // a multiple of 4
 layout(constant_id = 12) const uint ACROSS = 8;  // column octets per workgroup
+// Invocations that split each octet of input channels, 1 or 8. The latter keeps the GPU busy on short clips.
+layout(constant_id = 13) const uint DEEP = 1;
 
-const uint POSITIONS = THREADS / ACROSS * RUN;
+const uint LAYER = THREADS / DEEP, POSITIONS = LAYER / ACROSS * RUN;
 const uint WINDOW = (RUN + TAPS + 2) / 4;  // vectors of positions that one run reads
 const uint PITCH = (POSITIONS - RUN) / 4 + WINDOW;
 const uint FETCHES = (PITCH + THREADS - 1) / THREADS;
 
 // One octet of the tile's input, as [channel][position].
 shared vec4 staged[8 * PITCH];
+shared Octet partial[DEEP == 1 ? 1 : THREADS];
 
 int first_step;
 Stored ahead[4 * FETCHES];
@@ -41,13 +44,23 @@ void stage() {
     }
 }
 
+// Complete in the first LAYER invocations alone.
+Octet summed_in_depth(Octet sum) {
+    if (DEEP == 1) return sum;
+    barrier();
+    partial[gl_LocalInvocationID.x] = sum;
+    barrier();
+    [[unroll]] for (uint deep = 1; deep < DEEP; deep++) sum += partial[gl_LocalInvocationID.x % LAYER + deep * LAYER];
+    return sum;
+}
+
 void main() {
     uint column;
     find_tile(POSITIONS, ACROSS, first_step, column);
     if (first_step >= end_step()) return;
     column += gl_LocalInvocationID.x % ACROSS;
-    uint first_position = gl_LocalInvocationID.x / ACROSS * RUN;
-    uint w_at = kernel_at() + 2 * min(column, column_octets() - 1);
+    uint first_position = gl_LocalInvocationID.x % LAYER / ACROSS * RUN, deep = DEEP == 1 ? 0 : gl_LocalInvocationID.x / LAYER;
+    uint w_pitch = 2 * column_octets(), w_at = kernel_at() + deep * TAPS * w_pitch + 2 * min(column, column_octets() - 1);
 
     Octet sums[RUN];
     [[unroll]] for (uint i = 0; i < RUN; i++) sums[i] = ZEROS;
@@ -57,19 +70,21 @@ void main() {
         stage();
         barrier();
         prefetch(octet + 1);
-        [[dont_unroll]] for (uint c = 0; c < 8; c++) {
+        [[dont_unroll]] for (uint c = deep; c < 8; c += DEEP) {
             vec4 window[WINDOW];
             [[unroll]] for (uint i = 0; i < WINDOW; i++) window[i] = staged[c * PITCH + first_position / 4 + i];
             [[unroll]] for (uint tap = 0; tap < TAPS; tap++) {
                 Octet w = widen(F32, Stored(weights[w_at], weights[w_at + 1]));
-                w_at += 2 * column_octets();
+                w_at += w_pitch;
                 [[unroll]] for (uint i = 0; i < RUN; i++) sums[i] += w * window[(i + tap) / 4][(i + tap) % 4];
             }
+            w_at += (DEEP - 1) * TAPS * w_pitch;
         }
     }
 
     [[unroll]] for (uint i = 0; i < RUN; i++) {
         Target to = target(first_step + int(first_position + i) * dilation, column);
-        finish(to, column, sums[i], fetch_residual(to));
+        to.wanted = to.wanted && deep == 0;
+        finish(to, column, summed_in_depth(sums[i]), fetch_residual(to));
     }
 }

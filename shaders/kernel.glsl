@@ -101,6 +101,7 @@ Octet parameter(uint index) {
 
 // Replaces what lies beyond a tensor's last channel.
 Octet padded(Octet value, Tensor tensor, uint octet, float padding) {
+    if (8 * octet + 8 <= tensor.channels) return value;
     uvec4 channel = 8 * octet + uvec4(0, 1, 2, 3), limit = uvec4(tensor.channels);
     return Octet(mix(vec4(padding), value[0], lessThan(channel, limit)),
                  mix(vec4(padding), value[1], lessThan(channel + 4, limit)));

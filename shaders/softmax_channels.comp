@@ -7,6 +7,8 @@
 #include "softmax.glsl"
 
 layout(constant_id = 11) const uint HELD = 1;
+layout(constant_id = 12) const bool FITS = true;
+const bool KEEPS_TERMS = FITS && RESULT == SOFTMAX;  // which halves the calls to exp()
 
 int row;
 Octet held[HELD];
@@ -22,8 +24,7 @@ void read(uint first) {
 void main() {
     uint lane;
     if (!find_row(row, lane)) return;
-    uint width = octets(x), stride = LANES * HELD;
-    bool fits = width <= stride;
+    uint stride = LANES * HELD, width = FITS ? stride : octets(x);
 
     Octet peaks = splat(LOWEST), sums = ZEROS;
     for (uint first = 0; first < width; first += stride) {
@@ -33,17 +34,22 @@ void main() {
     vec4 most = max(peaks[0], peaks[1]);
     Octet peak = splat(row_max(max(max(most.x, most.y), max(most.z, most.w))));
     for (uint first = 0; first < width; first += stride) {
-        if (!fits) read(first + lane);
-        [[unroll]] for (uint i = 0; i < HELD; i++) sums += term(held[i], peak);
+        if (!FITS) read(first + lane);
+        [[unroll]] for (uint i = 0; i < HELD; i++) {
+            Octet value = term(held[i], peak);
+            sums += value;
+            if (KEEPS_TERMS) held[i] = value;
+        }
     }
     Octet sum = splat(row_sum(total(sums)));
 
     if (row >= end_row()) return;
-    for (uint first = 0; first < octets(y); first += stride) {
-        if (!fits) read(first + lane);
+    for (uint first = 0; first < width; first += stride) {
+        if (!FITS) read(first + lane);
         [[unroll]] for (uint i = 0; i < HELD; i++) {
             uint octet = first + lane + i * LANES;
-            if (octet < octets(y)) store(row, octet, padded(result(held[i], peak, sum), y, octet, 0.0));
+            Octet value = KEEPS_TERMS ? held[i] * (1.0 / sum[0][0]) : result(held[i], peak, sum);
+            if (octet < octets(y)) store(row, octet, padded(value, y, octet, 0.0));
         }
     }
 }

@@ -56,7 +56,7 @@ def test_other_matrix_tiles(gpu, monkeypatch, shape):
     assert_passes(case_named("convolution"), Variant("fp16"), gpu)
 
 
-@pytest.mark.parametrize("shape", [(16, 8, 16), (8, 3, 32), (8, 1, 32)])
+@pytest.mark.parametrize("shape", [(16, 8, 16), (8, 3, 32), (8, 1, 32), (4, 2, 8, 8)])
 def test_other_plain_tiles(gpu, monkeypatch, shape):
     monkeypatch.setattr(tiles, "plain_tile", lambda *arguments: tiles.PlainTile(*shape))
     assert_passes(case_named("transposed convolution"), Variant("fp32"), gpu)

@@ -23,7 +23,7 @@ def test_tiles_fit_the_smallest_device(large_gpu, layer, steps, fragment, cores)
     assert tile.shared_bytes(layer) <= device.max_shared
     assert tile.constants(layer)["THREADS"] <= device.max_threads
     plain = plain_tile(layer, steps, 1, device)
-    assert 32 * (plain.positions + layer.taps + 2) <= device.max_shared
+    assert 32 * (plain.positions + layer.taps + 2 + 128 * (plain.deep > 1)) <= device.max_shared
     assert plain.constants(layer)["THREADS"] <= device.max_threads
 
 

@@ -40,7 +40,13 @@ def softmax(node: Node, op: Softmax | Reduce, target: Target) -> Kernel:
         node.inputs[0], 2 * THREADS if target.capabilities.max_threads > THREADS else THREADS
     )
     threads = max(lanes, THREADS)
-    constants = {"THREADS": threads, "RESULT": result, "LANES": lanes, "HELD": min(held, MAX_HELD)}
+    constants = {
+        "THREADS": threads,
+        "RESULT": result,
+        "LANES": lanes,
+        "HELD": min(held, MAX_HELD),
+        "FITS": held <= MAX_HELD,
+    }
     return Kernel(spread(target.row_shader("softmax_channels", node, **constants), lanes, threads))
 
 

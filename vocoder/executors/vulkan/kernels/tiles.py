@@ -61,9 +61,12 @@ class MatrixTile:
 
 @dataclass(frozen=True)
 class PlainTile:
+    """The fields are conv_plain.comp's constants, and how many runs lie below each other."""
+
     run: int
     across: int
     runs: int
+    deep: int = 1
 
     @property
     def positions(self) -> int:
@@ -74,7 +77,12 @@ class PlainTile:
         return 8 * self.across
 
     def constants(self, layer: Layer) -> dict[str, int]:
-        return {"THREADS": self.across * self.runs, "RUN": self.run, "ACROSS": self.across}
+        return {
+            "THREADS": self.across * self.runs * self.deep,
+            "RUN": self.run,
+            "ACROSS": self.across,
+            "DEEP": self.deep,
+        }
 
 
 Tile = MatrixTile | PlainTile
@@ -136,7 +144,9 @@ def plain_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> P
         tile = PlainTile(run, across, runs)
         if _workgroups(tile, layer, steps, pieces) >= 2 * device.cores:
             return tile
-    return PlainTile(4, min(across, 4), 16)
+    tile = PlainTile(4, min(across, 4), 16)
+    idle = _workgroups(tile, layer, steps, pieces) < device.cores and layer.inputs >= 64
+    return PlainTile(4, 2, 8, deep=8) if idle else tile
 
 
 def _cheapest(units: int, costs: dict[int, float], most: int) -> int:
