@@ -28,7 +28,8 @@ uint pair_address(Tensor tensor, int row) {
 }
 
 uvec2 fetch_pair(int row, int offset, bool near_edge) {
-    uint at = near_edge ? pair_address(x, clamp(row + offset, 0, clip_rows(y) - 1)) : pair_address(x, row) + offset * PAIRS;
+    uint at = near_edge ? pair_address(x, clamp(row + offset, 0, clip_rows(y) - 1))
+                        : pair_address(x, row) + offset * PAIRS;
     return Y_TYPE == F32 ? pairs_in[at] : uvec2(words_in[at], 0);
 }
 

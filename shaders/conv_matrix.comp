@@ -78,7 +78,7 @@ void stage() {
 Inputs load_inputs(uint shift, uint part, uint octet) {
     Inputs fragment;
     uint at = (part * DOWN + shift % DOWN) * PLANE + (down * M + shift / DOWN) * PITCH + octet;
-    coopMatLoad(fragment, scratch, at, PITCH, gl_CooperativeMatrixLayoutRowMajor);
+    coopMatLoad(fragment, scratch, at, PITCH, ROW_MAJOR);
     return fragment;
 }
 
@@ -161,7 +161,7 @@ Octet team_sum(uint at) {
 void write_round(uint round) {
     uint own_at = gl_SubgroupID * M * SUMS_PITCH, team_at = own_at - deep * M * SUMS_PITCH;
     [[unroll]] for (uint s = 0; s < DOWN * ACROSS; s++) {
-        if (s < ACROSS) coopMatStore(WideSums(sums[s]), scratch, own_at + s * N / 4, SUMS_PITCH, gl_CooperativeMatrixLayoutRowMajor);
+        if (s < ACROSS) coopMatStore(WideSums(sums[s]), scratch, own_at + s * N / 4, SUMS_PITCH, ROW_MAJOR);
         if (s + ACROSS < DOWN * ACROSS) sums[s] = sums[(s + ACROSS) % (DOWN * ACROSS)];
     }
     wait_for_team();
@@ -179,7 +179,9 @@ void write_round(uint round) {
 }
 
 void write_out() {
-    [[unroll]] for (uint r = 0; r < LEAD * ITEMS; r++) residuals[r] = fetch_residual(round_target(r / ITEMS, r % ITEMS));
+    [[unroll]] for (uint r = 0; r < LEAD * ITEMS; r++) {
+        residuals[r] = fetch_residual(round_target(r / ITEMS, r % ITEMS));
+    }
     if (UNROLL) [[unroll]] for (uint round = 0; round < DOWN; round++) write_round(round);
     else [[dont_unroll]] for (uint round = 0; round < DOWN; round++) write_round(round);
 }

@@ -59,8 +59,10 @@ void main() {
     find_tile(POSITIONS, ACROSS, first_step, column);
     if (first_step >= end_step()) return;
     column += gl_LocalInvocationID.x % ACROSS;
-    uint first_position = gl_LocalInvocationID.x % LAYER / ACROSS * RUN, deep = DEEP == 1 ? 0 : gl_LocalInvocationID.x / LAYER;
-    uint w_pitch = 2 * column_octets(), w_at = kernel_at() + deep * TAPS * w_pitch + 2 * min(column, column_octets() - 1);
+    uint first_position = gl_LocalInvocationID.x % LAYER / ACROSS * RUN;
+    uint deep = DEEP == 1 ? 0 : gl_LocalInvocationID.x / LAYER;
+    uint w_pitch = 2 * column_octets();
+    uint w_at = kernel_at() + deep * TAPS * w_pitch + 2 * min(column, column_octets() - 1);
 
     Octet sums[RUN];
     [[unroll]] for (uint i = 0; i < RUN; i++) sums[i] = ZEROS;

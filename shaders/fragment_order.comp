@@ -15,7 +15,7 @@ void main() {
     }
     barrier();
     Kernel fragment;
-    coopMatLoad(fragment, indices, 0, N / 8, gl_CooperativeMatrixLayoutRowMajor);
+    coopMatLoad(fragment, indices, 0, N / 8, ROW_MAJOR);
     int count = fragment.length();
     if (gl_SubgroupInvocationID == 0) host[0] = float(count);
     for (int i = 0; i < count; i++) host[1 + gl_SubgroupInvocationID * count + i] = float(fragment[i]);

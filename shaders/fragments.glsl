@@ -9,6 +9,8 @@ layout(constant_id = 21) const uint N = 16;
 layout(constant_id = 22) const uint K = 16;
 layout(constant_id = 23) const uint SUBGROUP = 32;
 
+const int ROW_MAJOR = gl_CooperativeMatrixLayoutRowMajor;
+
 #ifdef BFLOAT16_FACTORS
 #extension GL_EXT_bfloat16 : require
 #extension GL_EXT_shader_explicit_arithmetic_types_int16 : require

@@ -17,7 +17,9 @@ void main() {
     [[unroll]] for (uint part = 0; part < 2; part++) {
         Octet pairs = parameter(2 * octet + part);
         Snake low = make_snake(pairs[0]), high = make_snake(pairs[1]);
-        [[unroll]] for (int r = 0; r < ROWS; r++) v[r][part] = vec4(snake(v[r][part].xy, low), snake(v[r][part].zw, high));
+        [[unroll]] for (int r = 0; r < ROWS; r++) {
+            v[r][part] = vec4(snake(v[r][part].xy, low), snake(v[r][part].zw, high));
+        }
     }
     [[unroll]] for (int r = 0; r < ROWS; r++) {
         if (first + r < end_row()) store(first + r, octet, v[r]);

@@ -3,7 +3,6 @@
 import threading
 import warnings
 import weakref
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, get_args
@@ -42,7 +41,7 @@ class Engine:
         fused: bool,
         open_gpu: "Callable[[], Gpu] | None",
     ) -> None:
-        self.graph, self.fusions = fuse(definition.graph) if fused else (definition.graph, Counter[str]())
+        self.graph = fuse(definition.graph)[0] if fused else definition.graph
         self.notes: list[str] = []  # why it is not running on a GPU in fp16
         self.gpu: Gpu | None = None
         self._name, self._fused = definition.name, fused

@@ -3,14 +3,14 @@
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from vocoder.arrays import Floats
 from vocoder.executors.cpu import conv, filters, pointwise, snake, softmax, spectral
+from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.kernel import Kernel
 from vocoder.executors.executor import Executor
 from vocoder.graph import ops
@@ -48,15 +48,14 @@ class CpuExecutor(Executor):
         affordable = max(ARENA_VALUES // self._plan.size, 4 * self.context.margin)
         self.window_frames = self.fit_window(affordable if self.context.divisible else sys.maxsize)
         self._arena = np.empty(0, np.float32)
-        # We thread, and BLAS does not, so that the work between matrix products scales too.
-        self._threads = max((library["num_threads"] for library in _blas().info()), default=1)
+        self._threads = blas().threads
         self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="vocoder")
-        with _blas().limit(limits=1):
+        with blas().single_threaded():
             kernels = self._pool.map(lambda node: _prepare(node, spectral_convs), graph.nodes[1:])
             self._kernels = dict(zip(graph.nodes[1:], kernels, strict=True))
 
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
-        with _blas().limit(limits=1):
+        with blas().single_threaded():
             for piece in pieces:
                 for _ in self.trace(piece):
                     pass
@@ -64,6 +63,7 @@ class CpuExecutor(Executor):
 
     def close(self) -> None:
         self._pool.shutdown()
+        self._kernels, self._arena = {}, np.empty(0, np.float32)
 
     def trace(self, piece: Piece) -> Iterator[tuple[Node, Floats]]:
         """Runs one piece, yielding each node with a view of its rows that holds until the next is taken."""
@@ -122,8 +122,10 @@ class CpuExecutor(Executor):
         try:
             work()
         finally:
-            wait(helpers)
-        for helper in helpers:
+            # One that has not begun is not needed, and in a forked process it never would begin.
+            started = [helper for helper in helpers if not helper.cancel()]
+            wait(started)
+        for helper in started:
             helper.result()
 
 
@@ -131,8 +133,3 @@ def _prepare(node: Node, spectral_convs: bool) -> Kernel:
     if spectral_convs and isinstance(node.op, ops.Conv) and (size := spectral.best_tile(node.op)):
         return spectral.spectral_conv(node, node.op, size)
     return KERNELS[type(node.op)](node, node.op)
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
