@@ -5,23 +5,14 @@
 #include "kernel.glsl"
 #include "sine.glsl"
 
-// Rows per invocation: they share the parameters, and their reads overlap.
-const int ROWS = 2;
+vec4 snake(vec4 v, Octet pairs) {
+    return vec4(snake(v.xy, make_snake(pairs[0])), snake(v.zw, make_snake(pairs[1])));
+}
 
 void main() {
-    int first = first_row() + int(thread_index() / octets(y)) * ROWS;
-    uint octet = thread_index() % octets(y);
-    if (first >= end_row()) return;
-    Octet v[ROWS];
-    [[unroll]] for (int r = 0; r < ROWS; r++) v[r] = load(X_TYPE, x, min(first + r, end_row() - 1), octet);
-    [[unroll]] for (uint part = 0; part < 2; part++) {
-        Octet pairs = parameter(2 * octet + part);
-        Snake low = make_snake(pairs[0]), high = make_snake(pairs[1]);
-        [[unroll]] for (int r = 0; r < ROWS; r++) {
-            v[r][part] = vec4(snake(v[r][part].xy, low), snake(v[r][part].zw, high));
-        }
-    }
-    [[unroll]] for (int r = 0; r < ROWS; r++) {
-        if (first + r < end_row()) store(first + r, octet, v[r]);
-    }
+    int row;
+    uint octet;
+    if (!find_output(row, octet)) return;
+    Octet v = load(X_TYPE, x, row, octet);
+    store(row, octet, Octet(snake(v[0], parameter(2 * octet)), snake(v[1], parameter(2 * octet + 1))));
 }

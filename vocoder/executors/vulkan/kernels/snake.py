@@ -12,11 +12,11 @@ from vocoder.executors.vulkan.kernels.kernel import (
     ceil_div,
     octets,
     padded,
+    spread,
 )
 from vocoder.graph.node import Node
 from vocoder.graph.ops import AliasFreeSnake, Snake
 
-ROWS = 2  # per invocation, as in snake.comp
 CHUNK, WARM_UP = 8, 5  # steps, as in alias_free_snake.comp
 # Chunks per run, by the pairs of values that each core gets. Long runs waste less on warming up;
 # short ones keep every core busy.
@@ -24,12 +24,9 @@ RUN_CHUNKS = ((16_000, 6), (2_000, 3), (0, 1))
 
 
 def snake(node: Node, op: Snake, target: Target) -> Kernel:
-    shader = target.shader("snake", node)
-
-    def launch(rows: int, pieces: int) -> Launch:
-        return Launch(shader, ceil_div(ceil_div(rows, ROWS) * octets(node.channels), THREADS))
-
-    return Kernel(launch, weights=lambda: _parameters(op))
+    return Kernel(
+        spread(target.shader("snake", node), octets(node.channels)), weights=lambda: _parameters(op)
+    )
 
 
 def alias_free_snake(node: Node, op: AliasFreeSnake, target: Target) -> Kernel:
