@@ -47,6 +47,17 @@ def test_windows_follow_the_largest_buffer(open_gpu, model):
         assert executor.workspace_for([]).arena.size <= limit
 
 
+def test_context_that_exceeds_the_largest_buffer_is_an_error(open_gpu, model):
+    graph, mel, _ = model
+    small = open_gpu(lambda device: replace(device, max_storage_range=1 << 20))
+    with (
+        closing(small) as gpu,
+        on_gpu(graph, gpu) as executor,
+        pytest.raises(OutOfDeviceMemory, match="largest"),
+    ):
+        executor.run_clip(mel)
+
+
 def test_a_slow_gpu_gets_many_short_submissions(gpu, model, monkeypatch):
     graph, mel, expected = model
     monkeypatch.setattr("vocoder.executors.vulkan.executor.FLOPS_PER_CORE", 1e7 / gpu.capabilities.cores)

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
+from vocoder.errors import OutOfDeviceMemory
 from vocoder.executors.vulkan.driver.commands import Commands, Timestamps
 from vocoder.executors.vulkan.driver.descriptors import WORKSPACE_SET, DescriptorSet
 from vocoder.executors.vulkan.driver.device import Buffer, Fence
@@ -26,6 +27,8 @@ class Workspace:
     def __init__(self, program: Program, capacity: int, submission_flops: float) -> None:
         self.program, self.capacity, self.submission_flops = program, capacity, submission_flops
         device = program.gpu.device
+        if capacity * program.plan.size > device.capabilities.max_storage_range:
+            raise OutOfDeviceMemory("the smallest window for this model exceeds the GPU's largest buffer")
         with program.gpu.temporaries() as stack:
             self.arena = stack.enter_context(closing(Buffer(device, capacity * program.plan.size)))
             self.table = stack.enter_context(closing(Buffer(device, TABLE_BYTES)))
