@@ -42,7 +42,7 @@ class Peer:
         """As `reference`, but with the head on the CPU.
 
         On long clips cuFFT does not ignore the imaginary parts of DC and Nyquist, as PyTorch documents and
-        does on the CPU. Upstream's Vocos head then differs from itself by 30 dB.
+        does on the CPU. Upstream's Vocos head then matches itself to only 30 dB.
         """
         _switch(tf32_convs=False, tf32_products=False, search=False)
         model = self._models[""]
