@@ -87,3 +87,11 @@ def test_the_installed_demo_runs_offline(installed, tmp_path, loader):
     if not loader:
         assert "starter on cpu (NumPy) in fp32\nnote: no Vulkan loader is installed" in message
         assert "auto picks cpu: no Vulkan loader is installed" in run(installed / "bin/vocoder", "devices")
+
+
+def test_the_installed_demo_finds_its_shaders(installed, tmp_path, vulkan_device):
+    environment = os.environ | {"PYTHONPATH": str(installed)}
+    line = [installed / "bin/vocoder", "demo", "--device", "vulkan"]
+    done = subprocess.run(line, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True, check=True)
+    assert f"({vulkan_device.name}) in fp16" in done.stderr
+    assert soundfile.read(tmp_path / "demo.wav")[0].std() > 0.02

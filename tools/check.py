@@ -21,6 +21,7 @@ CONDA_PACKAGES = [
     "glslang",
     "spirv-tools",
 ]
+INSTALLED = "--installed"  # marks the second start, inside .venv
 DRIVERS = "share/vulkan/icd.d"
 
 
@@ -63,11 +64,11 @@ def run_tests(driver: Path, *selection: str) -> None:
 
 
 def main() -> None:
-    if Path(sys.prefix) != VENV:
+    if INSTALLED not in sys.argv:
         if not VENV.exists():
             venv.create(VENV, with_pip=True)
         run(VENV / "bin/python", "-m", "pip", "install", "--quiet", "--editable", ".[dev]")
-        run(VENV / "bin/python", __file__)
+        run(VENV / "bin/python", __file__, INSTALLED)
         return
 
     if not lavapipe(VULKAN):
