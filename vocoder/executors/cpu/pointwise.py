@@ -36,20 +36,17 @@ def activate(op: Unary, x: Floats, out: Floats) -> None:
 
 
 def _gelu(x: Floats, out: Floats) -> None:
-    step = max(1, (1 << 15) // x.shape[1])  # sixteen passes, so this block does have to stay in the cache
-    for first in range(0, len(x), step):
-        block = x[first : first + step]
-        square = np.square(block)
-        value = square * _GELU[0]
-        for coefficient in _GELU[1:-1]:
-            value += coefficient
-            value *= square
-        value += _GELU[-1]
-        value *= block
-        np.tanh(value, out=value)
-        value += 1
-        value *= 0.5
-        np.multiply(value, block, out=out[first : first + step])
+    square = np.square(x)
+    value = square * _GELU[0]
+    for coefficient in _GELU[1:-1]:
+        value += coefficient
+        value *= square
+    value += _GELU[-1]
+    value *= x
+    np.tanh(value, out=value)
+    value += 1
+    value *= 0.5
+    np.multiply(value, x, out=out)
 
 
 def unary(node: Node, op: Unary) -> Kernel:
