@@ -34,9 +34,6 @@ class Capabilities:
     float16: bool  # native conversions that round to nearest even
     matrices: Matrices | None
 
-    def without_matrices(self) -> "Capabilities":
-        return replace(self, matrices=None)
-
     def at_minimum(self) -> "Capabilities":
         """The least that the Vulkan specification allows."""
         return replace(
