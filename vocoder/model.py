@@ -29,7 +29,6 @@ class Vocoder:
         self.name = definition.name
         self.recipe = definition.architecture.recipe
         self.sample_rate = self.recipe.sample_rate
-        self.digest = definition.digest
         self.engine = engine
 
     @classmethod
