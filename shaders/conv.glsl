@@ -4,18 +4,19 @@
 //
 // A tile takes every dilation-th step. Its taps are then neighbouring positions whatever the dilation,
 // so a value that is loaded for one tap serves the next position's tap too.
-// weights: bias [columns] in fp32, then w in the kernel's own order
+// weights: bias [columns] in fp32, a snake's parameters if that is the activation, then w in the kernel's own order
 
 #define ARGUMENTS int dilation, left, up, trim; float input_slope, slope, scale; uint residual_at;
 #include "kernel.glsl"
 #include "activation.glsl"
 
 layout(constant_id = 10) const uint TAPS = 3;
+layout(constant_id = 6) const bool SNAKE = false;  // in place of an ACTIVATION
 
 const uint NO_RESIDUAL = 0xffffffffu;
 
 uint column_octets() { return up * octets(y); }
-uint kernel_at() { return weights_at + 2 * column_octets(); }
+uint kernel_at() { return weights_at + 2 * column_octets() + (SNAKE ? 4 * octets(y) : 0); }
 int end_step() { return (end_row() - 1 + trim) / up + 1; }
 
 // This workgroup's first step and column octet. Column tiles vary fastest: neighbours share their input.
@@ -45,5 +46,7 @@ Stored fetch_residual(Target to) {
 
 void finish(Target to, uint column, Octet sum, Stored residual) {
     if (!to.wanted) return;
-    store(to.row, to.octet, activate(sum * scale + parameter(column), slope, to.octet) + widen(Y_TYPE, residual));
+    sum = sum * scale + parameter(column);
+    sum = SNAKE ? snake(sum, column_octets() + 2 * to.octet) : activate(sum, slope, to.octet);
+    store(to.row, to.octet, sum + widen(Y_TYPE, residual));
 }

@@ -36,3 +36,8 @@ vec2 snake(vec2 x, Snake curve) {
     [[unroll]] for (uint i = TERMS - 1; i > 0; i--) sum = fma(sum, z, curve.terms[i - 1]);
     return fma(sum, z, x);
 }
+
+vec4 snake(vec4 x, Octet pairs) { return vec4(snake(x.xy, make_snake(pairs[0])), snake(x.zw, make_snake(pairs[1]))); }
+
+// With the parameters of its four pairs of channels in the two octets from `at` on.
+Octet snake(Octet x, uint at) { return Octet(snake(x[0], parameter(at)), snake(x[1], parameter(at + 1))); }

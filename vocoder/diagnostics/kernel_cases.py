@@ -55,6 +55,10 @@ def _transposed_conv(x: Node) -> Node:
     return layers.conv_transposed(x, weight(x.channels, 11, 7), stride=3, trim=2) + values(11)
 
 
+def _conv_with_snake(x: Node) -> Node:
+    return snake(_transposed_conv(x))
+
+
 def _filtered_norm(x: Node) -> Node:
     gain, bias = values(2, x.channels)
     filtered = layers.depthwise_conv(x, weight(x.channels, 1, 7)) + values(x.channels)
@@ -85,6 +89,7 @@ CASES = (
     *(Case("convolution", 139, frames, _residual_conv, on_matrices=True) for frames in (1, 331)),
     Case("convolution, reflected", 21, 67, _reflected_conv, on_matrices=True),
     Case("transposed convolution", 43, 131, _transposed_conv, on_matrices=True),
+    Case("convolution with snake", 43, 67, _conv_with_snake, on_matrices=True),
     Case("filter", 13, 67, lambda x: layers.upsample(x, values(12))),
     Case("layer norm", 523, 11, _filtered_norm),
     Case("primitives", 37, 67, _primitives),

@@ -90,7 +90,7 @@ def _time_alone(
     """Convolutions blow a small input up and shrink the result, so that the big tensors stay on the GPU."""
     rate = 16384 // channels
     x = layers.conv_transposed(graph_input(8), kernel_cases.values(8, channels, rate, spread=0.4), rate, 0)
-    x = x.named(TESTED).stored(wide=False)
+    x = x.stored(wide=False).leaky(1.0).named(TESTED)  # or the convolution would take a snake in
     graph = Graph(layers.linear(build(x), kernel_cases.weight(1, channels)).named("sink"))
     graph = fuse(graph)[0] if fused else graph
     with closing(VulkanExecutor(graph, gpu, variant.precision, half_sums=variant.half_sums)) as executor:

@@ -55,7 +55,7 @@ class Conv(Op):
     weight: Floats  # [taps, in, up * out], often a strided view of the checkpoint's tensor
     bias: Floats | None = None  # [out]
     input_slope: float = 1.0
-    activation: Unary | None = None
+    activation: "Unary | Snake | None" = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -75,7 +75,8 @@ def _conv_scale(root: Node, x: Node, conv: Node, scale: Node) -> Node | None:
 
 def _conv_activation(root: Node, x: Node, conv: Node, activation: Node) -> Node | None:
     op = _op(conv, Conv)
-    return None if op.activation else replace(conv, op=replace(op, activation=_op(activation, Unary)))
+    assert isinstance(activation.op, (Unary, Snake))
+    return None if op.activation else replace(conv, op=replace(op, activation=activation.op))
 
 
 def _conv_input_activation(root: Node, x: Node, leaky: Node, conv: Node) -> Node:
@@ -134,6 +135,7 @@ RULES = (
     Rule("conv bias", _conv + parameter("bias"), _conv_bias),
     Rule("conv scale", _conv * parameter("scale"), _conv_scale),
     Rule("conv activation", _conv.into(Unary, "activation"), _conv_activation),
+    Rule("conv snake", _conv.into(Snake, "activation"), _conv_activation),
     Rule("conv input activation", _x.unary("leaky", "leaky").into(Conv, "conv"), _conv_input_activation),
     Rule("conv residual", _conv + tensor("residual"), _conv_residual),
     Rule("scaled sum", (tensor("a") + tensor("b") + tensor("c")) * parameter("scale"), _scaled_sum),

@@ -9,7 +9,7 @@ from vocoder.executors.cpu.kernel import CACHED_VALUES, Kernel
 from vocoder.executors.cpu.pointwise import activate
 from vocoder.executors.cpu.rows import read, wanted, windows
 from vocoder.graph.node import Node
-from vocoder.graph.ops import Conv, Unary
+from vocoder.graph.ops import Conv, Snake, Unary
 
 # BLAS repacks the weights on every call, which this many rows pay for.
 MIN_PRODUCT_ROWS = 384
@@ -50,7 +50,9 @@ def finish(
 ) -> None:
     """Bias, activation and residual. `product` may be `out`."""
     np.add(product, np.float32(0) if op.bias is None else op.bias[channels], out=out)
-    if op.activation:
+    if isinstance(op.activation, Snake):
+        activate(Snake(op.activation.alpha[channels], op.activation.inv_beta[channels]), out, out)
+    elif op.activation:
         activate(op.activation, out, out)
     for residual in inputs[1:]:
         out += read(residual, rows)[:, channels]

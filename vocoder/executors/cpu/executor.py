@@ -4,14 +4,13 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from vocoder.arrays import Floats
-from vocoder.executors.cpu import conv, filters, pointwise, snake, softmax, spectral
 from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.kernel import Kernel
+from vocoder.executors.cpu.lowering import lower
 from vocoder.executors.executor import Executor
 from vocoder.graph import ops
 from vocoder.graph.context import Piece
@@ -20,20 +19,6 @@ from vocoder.graph.node import Graph, Node
 
 ARENA_VALUES = 1 << 26
 MIN_CHANNELS = 96  # in one core's part of a convolution
-
-KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
-    ops.Unary: pointwise.unary,
-    ops.Binary: pointwise.binary,
-    ops.ScaledSum: pointwise.scaled_sum,
-    ops.Conv: conv.conv,
-    ops.Filter: filters.fir_filter,
-    ops.LayerNorm: filters.layer_norm,
-    ops.OverlapAdd: filters.overlap_add,
-    ops.Reduce: softmax.reduce,
-    ops.Softmax: softmax.softmax,
-    ops.Snake: snake.snake,
-    ops.AliasFreeSnake: snake.alias_free_snake,
-}
 
 Block = Callable[[], None]
 
@@ -51,7 +36,7 @@ class CpuExecutor(Executor):
         self._threads = blas().threads
         self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="vocoder")
         with blas().single_threaded():
-            kernels = self._pool.map(lambda node: _prepare(node, spectral_convs), graph.nodes[1:])
+            kernels = self._pool.map(lambda node: lower(node, spectral_convs), graph.nodes[1:])
             self._kernels = dict(zip(graph.nodes[1:], kernels, strict=True))
 
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
@@ -127,9 +112,3 @@ class CpuExecutor(Executor):
             wait(started)
         for helper in started:
             helper.result()
-
-
-def _prepare(node: Node, spectral_convs: bool) -> Kernel:
-    if spectral_convs and isinstance(node.op, ops.Conv) and (size := spectral.best_tile(node.op)):
-        return spectral.spectral_conv(node, node.op, size)
-    return KERNELS[type(node.op)](node, node.op)

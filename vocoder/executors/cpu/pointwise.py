@@ -7,7 +7,7 @@ import numpy as np
 from vocoder.arrays import Floats
 from vocoder.executors.cpu.kernel import Kernel, cached_rows
 from vocoder.graph.node import Node
-from vocoder.graph.ops import Binary, ScaledSum, Unary
+from vocoder.graph.ops import Binary, ScaledSum, Snake, Unary
 
 _PLAIN = {"sin": np.sin, "cos": np.cos, "sqr": np.square, "exp": np.exp, "log": np.log}
 _BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "min": np.minimum}
@@ -23,9 +23,15 @@ _GELU = (
 )
 
 
-def activate(op: Unary, x: Floats, out: Floats) -> None:
+def activate(op: Unary | Snake, x: Floats, out: Floats) -> None:
     """`out` may be `x`."""
-    if op.kind == "leaky":
+    if isinstance(op, Snake):
+        wave = x * op.alpha
+        np.sin(wave, out=wave)
+        np.square(wave, out=wave)
+        wave *= op.inv_beta
+        np.add(x, wave, out=out)
+    elif op.kind == "leaky":
         (np.maximum if op.slope <= 1 else np.minimum)(x, x * np.float32(op.slope), out=out)
     elif op.kind == "gelu":
         _gelu(x, out)
@@ -49,7 +55,7 @@ def _gelu(x: Floats, out: Floats) -> None:
     np.multiply(value, x, out=out)
 
 
-def unary(node: Node, op: Unary) -> Kernel:
+def unary(node: Node, op: Unary | Snake) -> Kernel:
     return _pointwise(node, lambda x, out: activate(op, x, out))
 
 

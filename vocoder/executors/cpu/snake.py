@@ -1,4 +1,4 @@
-"""The fused snake kernels."""
+"""The anti-aliased snake kernel."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from vocoder.arrays import Floats
 from vocoder.executors.cpu.kernel import Kernel, cached_rows
+from vocoder.executors.cpu.pointwise import activate
 from vocoder.executors.cpu.rows import read, windows
 from vocoder.graph.layers import upsampling_phases
 from vocoder.graph.node import Node
@@ -15,25 +16,19 @@ from vocoder.graph.ops import AliasFreeSnake, Snake
 BAND = 8
 
 
-def snake(node: Node, op: Snake) -> Kernel:
-    def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
-        _snake(read(inputs[0], rows), op.alpha, op.inv_beta, out)
-
-    return Kernel(run, cached_rows(node.channels))
-
-
 def alias_free_snake(node: Node, op: AliasFreeSnake) -> Kernel:
     up = _banded(upsampling_phases(op.lowpass)[:, :, 0].T, stride=1)
     down = _banded(op.lowpass[None], stride=2)
     # Tiled, because NumPy broadcasts slowly over a short last axis.
-    alpha, inv_beta = np.tile(op.snake.alpha, 2 * BAND), np.tile(op.snake.inv_beta, 2 * BAND)
+    snake = Snake(np.tile(op.snake.alpha, 2 * BAND), np.tile(op.snake.inv_beta, 2 * BAND))
 
     def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
         clip = inputs[0]
         bands = -(-len(rows) // BAND)
         x = read(clip, op.stencil.source(rows), "repeat", length=(bands + 1) * BAND + 5)
         doubled = (up @ windows(x, bands + 1, BAND, up.shape[1])).reshape(bands + 1, -1)
-        y = _snake(doubled, alpha, inv_beta, np.empty_like(doubled)).reshape(-1, node.channels)
+        activate(snake, doubled, doubled)
+        y = doubled.reshape(-1, node.channels)
         # y starts at doubled row 2 * rows.start - 5. Outside the clip, the downsampler repeats its edges.
         first, last = 5 - 2 * rows.start, 2 * (len(clip) - rows.start) + 4
         if first > 0:
@@ -47,15 +42,6 @@ def alias_free_snake(node: Node, op: AliasFreeSnake) -> Kernel:
             np.matmul(down, stretches, out=out.reshape(bands, BAND, -1))
 
     return Kernel(run, cached_rows(node.channels) // BAND * BAND)
-
-
-def _snake(x: Floats, alpha: Floats, inv_beta: Floats, out: Floats) -> Floats:
-    np.multiply(x, alpha, out=out)
-    np.sin(out, out=out)
-    np.square(out, out=out)
-    out *= inv_beta
-    out += x
-    return out
 
 
 def _banded(phases: Floats, stride: int) -> Floats:

@@ -21,9 +21,10 @@ from vocoder.executors.vulkan.kernels.kernel import (
     octets,
     padded,
 )
+from vocoder.executors.vulkan.kernels.snake import snake_parameters
 from vocoder.executors.vulkan.shader import Shader
 from vocoder.graph.node import Node
-from vocoder.graph.ops import Conv, Unary
+from vocoder.graph.ops import Conv, Snake, Unary
 
 NO_RESIDUAL = -1
 # Weights are scaled to about this size, so that in fp16 they neither overflow nor lose their low halves.
@@ -36,8 +37,13 @@ def conv(node: Node, op: Conv, target: Target) -> Kernel:
     layer = tiles.Layer(
         stencil.taps, 8 * octets(op.weight.shape[1]), columns, halves=2 if storage == F32 else 1
     )
-    activation = op.activation or Unary("leaky")
-    constants = {"TAPS": stencil.taps, "ACTIVATION": ACTIVATIONS.index(op.activation and op.activation.kind)}
+    unary = op.activation if isinstance(op.activation, Unary) else None
+    snake = op.activation if isinstance(op.activation, Snake) else None
+    constants = {
+        "TAPS": stencil.taps,
+        "ACTIVATION": ACTIVATIONS.index(unary and unary.kind),
+        "SNAKE": int(bool(snake)),
+    }
     matrices, order = device.matrices, target.fragment_order
 
     if matrices and order is not None and (storage != BF16 or matrices.bfloat16):
@@ -62,13 +68,12 @@ def conv(node: Node, op: Conv, target: Target) -> Kernel:
 
     def weights() -> Array:
         bias = padded(np.zeros(1, np.float32) if op.bias is None else op.bias, node.channels)
-        return np.concatenate(
-            [part.reshape(-1).view(np.uint8) for part in (np.tile(bias, stencil.up), pack())]
-        )
+        parts = [np.tile(bias, stencil.up), *([snake_parameters(snake)] if snake else []), pack()]
+        return np.concatenate([part.reshape(-1).view(np.uint8) for part in parts])
 
     geometry = (stencil.dilation, stencil.left, stencil.up, stencil.trim)
     residual = node.inputs[1] if len(node.inputs) > 1 else NO_RESIDUAL
-    arguments = (*geometry, float(op.input_slope), float(activation.slope), 1 / scale, residual)
+    arguments = (*geometry, float(op.input_slope), float(unary.slope if unary else 1), 1 / scale, residual)
     return Kernel(launch, arguments, weights)
 
 

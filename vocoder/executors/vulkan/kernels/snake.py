@@ -25,7 +25,7 @@ RUN_CHUNKS = ((16_000, 6), (2_000, 3), (0, 1))
 
 def snake(node: Node, op: Snake, target: Target) -> Kernel:
     return Kernel(
-        spread(target.shader("snake", node), octets(node.channels)), weights=lambda: _parameters(op)
+        spread(target.shader("snake", node), octets(node.channels)), weights=lambda: snake_parameters(op)
     )
 
 
@@ -37,7 +37,7 @@ def alias_free_snake(node: Node, op: AliasFreeSnake, target: Target) -> Kernel:
         shader = target.shader("alias_free_snake", node, CHUNKS=chunks, PAIRS=pairs)
         return Launch(shader, ceil_div(ceil_div(rows, chunks * CHUNK - WARM_UP) * pairs, THREADS))
 
-    return Kernel(launch, tuple(op.lowpass.tolist()), lambda: _parameters(op.snake))
+    return Kernel(launch, tuple(op.lowpass.tolist()), lambda: snake_parameters(op.snake))
 
 
 def run_chunks(pairs: int, device: Capabilities) -> int:
@@ -46,7 +46,7 @@ def run_chunks(pairs: int, device: Capabilities) -> int:
     return next(chunks for least, chunks in RUN_CHUNKS if pairs / device.cores >= least)
 
 
-def _parameters(op: Snake) -> Floats:
+def snake_parameters(op: Snake) -> Floats:
     """[pairs of channels, (alpha / pi, inv_beta), 2]"""
     rows = padded(np.stack([op.alpha / np.pi, op.inv_beta]), len(op.alpha))
     return rows.reshape(2, -1, 2).transpose(1, 0, 2)

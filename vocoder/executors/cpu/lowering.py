@@ -1,0 +1,29 @@
+"""From a node to its kernel."""
+
+from collections.abc import Callable
+from typing import Any
+
+from vocoder.executors.cpu import conv, filters, norms, pointwise, snake, softmax, spectral
+from vocoder.executors.cpu.kernel import Kernel
+from vocoder.graph import ops
+from vocoder.graph.node import Node
+
+KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
+    ops.Unary: pointwise.unary,
+    ops.Binary: pointwise.binary,
+    ops.ScaledSum: pointwise.scaled_sum,
+    ops.Conv: conv.conv,
+    ops.Filter: filters.fir_filter,
+    ops.LayerNorm: norms.layer_norm,
+    ops.OverlapAdd: filters.overlap_add,
+    ops.Reduce: softmax.reduce,
+    ops.Softmax: softmax.softmax,
+    ops.Snake: pointwise.unary,
+    ops.AliasFreeSnake: snake.alias_free_snake,
+}
+
+
+def lower(node: Node, spectral_convs: bool) -> Kernel:
+    if spectral_convs and isinstance(node.op, ops.Conv) and (size := spectral.best_tile(node.op)):
+        return spectral.spectral_conv(node, node.op, size)
+    return KERNELS[type(node.op)](node, node.op)
