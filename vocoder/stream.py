@@ -50,8 +50,7 @@ class Stream:
         out = np.empty((max(until - self._returned, 0), 1), np.float32)
         self._engine.run([Piece(held, self._returned - self._dropped * hop, out)])
         self._returned += len(out)
-        spent = self._returned // hop - context.before - self._dropped
-        spent = max(0, min(spent, held.shape[1] - context.min_frames))
+        spent = context.origin(self._returned // hop - self._dropped, held.shape[1])
         self._held, self._dropped = held[:, spent:].copy(), self._dropped + spent
         return out[:, 0]
 

@@ -46,7 +46,7 @@ class Executor(ABC):
     def fit_window(self, affordable_frames: int) -> int:
         """The window for a memory budget. It always has room for some output beside its context."""
         if not self.context.divisible:
-            return affordable_frames
+            return min(affordable_frames, self.context.max_frames + self.context.overhang)
         return max(min(affordable_frames, MAX_WINDOW_FRAMES), self.context.margin + self.context.min_frames)
 
     @abstractmethod

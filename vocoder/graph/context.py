@@ -5,13 +5,16 @@ An executor treats that slice as a whole clip and computes, in each layer, only 
 stretch depends on. A false edge is then never read, and a true one follows each op's edge rule.
 """
 
+import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from vocoder.arrays import Floats
 from vocoder.errors import VocoderError
 from vocoder.graph.node import Graph, Node
-from vocoder.graph.stencil import POINTWISE, Stencil
+from vocoder.graph.ops import Scores
+from vocoder.graph.stencil import Stencil
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,9 @@ class Context:
     def __init__(self, graph: Graph) -> None:
         self.output, self._nodes = graph.output, graph.nodes
         self.divisible = not any(node.op.stencil.whole_clip for node in graph.nodes)
+        # A slice must begin a multiple of this many frames into its clip, or its blocks would shift.
+        self.period = math.lcm(*(_period(source, s) for node in graph.nodes for source, s in _reads(node)))
+        self.max_frames = min(map(_max_frames, graph.nodes))  # that the graph itself has room for
         # Rows that a node must provide around a frame boundary of the output, which is at 0.
         self.halo = self._needs(range(0))
         settled = {graph.input: 0}
@@ -62,31 +68,47 @@ class Context:
     @property
     def margin(self) -> int:
         """The most frames that a piece needs besides its wanted ones."""
-        return self.before + self.after + self.overhang
+        return self.before + self.after + self.overhang + self.period - 1
+
+    def origin(self, first: int, frames: int) -> int:
+        """Where a slice of a clip of `frames` must begin, to give the output from frame `first` on."""
+        return max(0, min(first - self.before, frames - self.min_frames)) // self.period * self.period
 
     def cut(self, whole: Piece, max_frames: int) -> Iterator[Piece]:
         """`whole` as pieces of even size that each hold at most `max_frames`, overhang included."""
         if not len(whole.out):
             return
         wanted, rate = self.wanted_frames(whole), self.output.rate
-        fits = whole.frames + self.overhang <= max_frames
         if not self.divisible:
-            if not fits:
-                raise VocoderError(
-                    f"This model decodes a clip whole, and the device holds {max_frames} frames at most."
-                )
+            self._require_whole(whole, max_frames - self.overhang)
             yield whole
             return
+        fits = whole.frames + self.overhang <= max_frames
         count = 1 if fits else -(-len(wanted) // (max_frames - self.margin))
         for index in range(count):
             first = wanted.start + len(wanted) * index // count
             last = wanted.start + len(wanted) * (index + 1) // count
-            origin = max(0, min(first - self.before, whole.frames - self.min_frames))
+            origin = self.origin(first, whole.frames)
             start = max(first * rate, whole.start)
             yield Piece(
                 whole.features[:, origin : last + self.after],
                 start - origin * rate,
                 whole.out[start - whole.start : last * rate - whole.start],
+            )
+
+    def _require_whole(self, piece: Piece, max_frames: int) -> None:
+        reason = "This model decodes a clip whole"
+        if len(piece.out) != self.output.rows(piece.frames):
+            raise VocoderError(f"{reason}, so it cannot decode a part of one.")
+        if piece.frames > self.max_frames:
+            raise VocoderError(
+                f"{reason}, and without fusion it takes {self.max_frames} frames at most, "
+                f"not {piece.frames}. Use a shorter clip, or the fused path."
+            )
+        if piece.frames > max_frames:
+            raise VocoderError(
+                f"{reason}, and the device holds {max_frames} frames at most, not {piece.frames}. "
+                "Split the clip, or use --device cpu."
             )
 
     def _needs(self, output_rows: range) -> dict[Node, range]:
@@ -102,7 +124,19 @@ class Context:
 def _reads(node: Node) -> Iterator[tuple[Node, Stencil]]:
     for index, source in enumerate(node.inputs):
         if not source.is_constant:
-            yield source, node.op.stencil if index == 0 else POINTWISE
+            yield source, node.op.reads(index)
+
+
+def _period(source: Node, stencil: Stencil) -> int:
+    return stencil.period // math.gcd(stencil.period, source.rate)
+
+
+def _max_frames(node: Node) -> int:
+    """Scores of the whole clip have a fixed number of channels, one for each key."""
+    if isinstance(node.op, Scores) and node.op.stencil.whole_clip:
+        keys = node.inputs[0]
+        return (node.channels - keys.extra) // keys.rate
+    return sys.maxsize
 
 
 def _min_frames(node: Node) -> int:

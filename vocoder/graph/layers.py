@@ -1,17 +1,32 @@
 """The layers that architectures share, each spelled in primitive ops."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from vocoder.arrays import Floats
 from vocoder.graph.node import Node
-from vocoder.graph.ops import Conv, Filter, OverlapAdd, Reduce
+from vocoder.graph.ops import (
+    Conv,
+    Filter,
+    GroupNorm,
+    LayerNorm,
+    Lookup,
+    Noise,
+    OverlapAdd,
+    Reduce,
+    Rotary,
+    Scores,
+    WeightedSum,
+)
 from vocoder.graph.stencil import POINTWISE, WHOLE_CLIP, Edge, Stencil
 
 # BigVGAN's 2x resamplers: a 12-tap filter over a clip whose edge rows repeat.
 UPSAMPLE = Stencil(taps=6, left=5, up=2, trim=5, edge="repeat")
 DOWNSAMPLE = Stencil(taps=12, left=5, down=2, edge="repeat")
+# The longest clip, in rows, whose attention scores all exist at once. Fusion lifts the limit.
+MAX_KEYS = 4096
 
 
 def conv(x: Node, weight: Floats, dilation: int = 1, edge: Edge = "zero") -> Node:
@@ -20,12 +35,15 @@ def conv(x: Node, weight: Floats, dilation: int = 1, edge: Edge = "zero") -> Nod
     return x.apply(Conv(weight.T, stencil=Stencil.centred(taps, dilation, edge)), channels=channels)
 
 
-def conv_transposed(x: Node, weight: Floats, stride: int, trim: int) -> Node:
-    """Upsamples by `stride` and drops `trim` rows a side. `weight` is [in, out, size]."""
+def conv_transposed(x: Node, weight: Floats, stride: int, trim: int, extend: int = 0) -> Node:
+    """Upsamples by `stride`, and drops `trim` rows a side but for `extend` at the end.
+
+    `weight` is [in, out, size].
+    """
     inputs, channels, size = weight.shape
     phases = _polyphase(weight.transpose(2, 0, 1), stride)
     taps = len(phases)
-    stencil = Stencil(taps, left=taps - 1, up=stride, trim=trim, grow=size - stride - 2 * trim)
+    stencil = Stencil(taps, left=taps - 1, up=stride, trim=trim, grow=size - stride - 2 * trim + extend)
     matrix = phases.transpose(0, 2, 1, 3).reshape(taps, inputs, stride * channels)
     return x.apply(Conv(matrix, stencil=stencil), channels=channels)
 
@@ -35,9 +53,32 @@ def linear(x: Node, weight: Floats) -> Node:
     return conv(x, weight[:, :, None])
 
 
-def depthwise_conv(x: Node, weight: Floats) -> Node:
+def depthwise_conv(x: Node, weight: Floats, dilation: int = 1) -> Node:
     """`weight` is [channels, 1, taps]."""
-    return x.apply(Filter(weight.T, stencil=Stencil.centred(weight.shape[2])))
+    return x.apply(Filter(weight.T, stencil=Stencil.centred(weight.shape[2], dilation)))
+
+
+def lookup(x: Node, table: Floats, first: int = 0, summed: bool = True) -> Node:
+    """`table` is [codebooks, size, width], and x holds a token for each from channel `first` on, or -1."""
+    codebooks, _, width = table.shape
+    assert first + codebooks <= x.channels
+    return x.apply(Lookup(table, first, summed), channels=width if summed else codebooks * width)
+
+
+def noise(x: Node, first: int, rate: int, stream: int) -> Node:
+    """One channel of standard normal values, `rate` for each row of x, whose two keys decide them."""
+    assert first + 2 <= x.channels
+    return x.apply(Noise(first, stream, stencil=Stencil(up=rate)), channels=1)
+
+
+def layer_norm(x: Node, gain: Floats, bias: Floats, epsilon: float, choice: Node | None = None) -> Node:
+    """`choice` is one channel that picks the row of a [variants, channels] gain and bias."""
+    return x.apply(LayerNorm(gain, bias, epsilon), *([choice] if choice else []))
+
+
+def group_norm(x: Node, groups: int, gain: Floats, bias: Floats, epsilon: float) -> Node:
+    assert x.channels % groups == 0
+    return x.apply(GroupNorm(groups, gain, bias, epsilon, stencil=WHOLE_CLIP))
 
 
 def repeat_edges(x: Node, rows: int) -> Node:
@@ -68,6 +109,22 @@ def softmax(x: Node, axis: Literal["channel", "time"] = "channel", log: bool = F
     terms = shifted.unary("exp")
     total = terms.apply(Reduce("sum", stencil=stencil), channels=channels)
     return shifted - total.unary("log") if log else terms / total
+
+
+def attention(
+    q: Node, k: Node, v: Node, heads: int = 1, window: int | None = None, rotary: Floats | None = None
+) -> Node:
+    """Over the whole clip, or within each `window` of rows, where `rotary` frequencies may mark positions."""
+    assert q.channels == k.channels == v.channels and q.channels % heads == 0
+    stencil = Stencil.blocks(window) if window else WHOLE_CLIP
+    if rotary is not None:
+        assert window and 2 * len(rotary) * heads == q.channels
+        angles = np.outer(np.arange(window, dtype=np.float32), rotary)
+        turn = Rotary(np.cos(angles), np.sin(angles), stencil=Stencil(period=window))
+        q, k = q.apply(turn), k.apply(turn)
+    product = Scores((q.channels // heads) ** -0.5, stencil=replace(stencil, up=heads))
+    scores = k.apply(product, q, channels=window or MAX_KEYS).stored(wide=True)
+    return v.apply(WeightedSum(heads, stencil=stencil), softmax(scores), channels=v.channels)
 
 
 def upsample(x: Node, lowpass: Floats) -> Node:

@@ -64,7 +64,8 @@ class Node:
 
     def binary(self, kind: BinaryKind, other: "Node | Floats | float") -> "Node":
         right = other if isinstance(other, Node) else constant(other)
-        if self.is_constant:
+        # The result is stored as the operand that gives it its shape.
+        if self.is_constant or (self.channels < right.channels and not right.is_constant):
             return replace(right, op=Binary(kind), inputs=(self, right), identity=object())
         return self.apply(Binary(kind), right)
 

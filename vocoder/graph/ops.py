@@ -9,15 +9,19 @@ from typing import Literal
 from vocoder.arrays import Floats
 from vocoder.graph.stencil import POINTWISE, Stencil
 
-UnaryKind = Literal["leaky", "gelu", "tanh", "clamp", "sin", "cos", "sqr", "exp", "log"]
+UnaryKind = Literal["leaky", "gelu", "tanh", "clamp", "sin", "cos", "sqr", "exp", "log", "silu"]
 BinaryKind = Literal["add", "sub", "mul", "div", "min"]
+
+MASKED = -1e30  # a score that softmax gives no weight
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Op:
-    """`stencil` applies to the first input. Any others are read pointwise."""
+    stencil: Stencil = POINTWISE  # from the first input to the output
 
-    stencil: Stencil = POINTWISE
+    def reads(self, index: int) -> Stencil:
+        """The stencil of any input."""
+        return self.stencil if index == 0 else POINTWISE
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +71,79 @@ class Filter(Op):
 
 @dataclass(frozen=True, eq=False)
 class LayerNorm(Op):
-    """Normalises each row. A rule may put a per-channel filter, with its bias, in front."""
+    """Normalises each row. A rule may put a per-channel filter, with its bias, in front.
 
-    gain: Floats  # [channels]
+    With a second input of one channel, gain and bias have a row for each value that it may hold.
+    """
+
+    gain: Floats  # [channels] or [variants, channels]
     bias: Floats
     epsilon: float
     filter_weight: Floats | None = None  # [taps, channels]
     filter_bias: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class GroupNorm(Op):
+    """Normalises each group of neighbouring channels over the whole clip. A rule may add the activation."""
+
+    groups: int
+    gain: Floats  # [channels]
+    bias: Floats
+    epsilon: float
+    activation: Unary | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup(Op):
+    """The table's rows for the tokens from channel `first` on. Any other value, such as -1, gives zeros."""
+
+    table: Floats  # [codebooks, size, width]
+    first: int
+    summed: bool  # or side by side
+
+
+@dataclass(frozen=True, eq=False)
+class Noise(Op):
+    """Standard normal values: a hash of `stream`, two keys in the channels from `first` on, and the phase."""
+
+    first: int
+    stream: int
+
+
+@dataclass(frozen=True, eq=False)
+class Rotary(Op):
+    """Turns each head's channel i with its channel i + size / 2, by the row's place in its block."""
+
+    cos: Floats  # [stencil.period, head size / 2]
+    sin: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Scores(Op):
+    """From keys and queries: q . k * scale, in a row per query and head, and a channel per key.
+
+    The keys are those of the query's block, or of the whole clip. One beyond the clip scores `MASKED`.
+    """
+
+    scale: float
+
+    @property
+    def heads(self) -> int:
+        return self.stencil.up
+
+    def reads(self, index: int) -> Stencil:
+        return self.stencil if index == 0 else Stencil(up=self.heads)
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedSum(Op):
+    """From values, and weights that are laid out as `Scores`: each head's sum of its values."""
+
+    heads: int
+
+    def reads(self, index: int) -> Stencil:
+        return self.stencil if index == 0 else Stencil(self.heads, down=self.heads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +168,16 @@ class Softmax(Op):
     """Along the axis that `Reduce` takes with the same stencil."""
 
     log: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Attention(Op):
+    """softmax(q . k * scale) v over the whole clip, with one head, in memory linear in its length."""
+
+    scale: float
+
+    def reads(self, index: int) -> Stencil:
+        return self.stencil
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,8 +22,8 @@ class Pattern:
     name: str | None = None
     commutes: bool = False
 
-    def into(self, op: type[Op], name: str | None = None) -> "Pattern":
-        return Pattern(lambda node: isinstance(node.op, op), (self,), name)
+    def into(self, op: type[Op], name: str | None = None, *others: "Pattern") -> "Pattern":
+        return Pattern(lambda node: isinstance(node.op, op), (self, *others), name)
 
     def unary(self, kind: str, name: str | None = None) -> "Pattern":
         return Pattern(lambda node: isinstance(node.op, Unary) and node.op.kind == kind, (self,), name)
@@ -65,6 +65,7 @@ class Rule:
     name: str
     pattern: Pattern
     build: Callable[..., Node | None]
+    mixed_storage: bool = False  # the consumed nodes need not be stored as the root is
 
 
 def rewrite(graph: Graph, rules: Iterable[Rule]) -> tuple[Graph, Counter[str]]:
@@ -94,8 +95,9 @@ def _apply(rule: Rule, root: Node, uses: Counter[Node]) -> Node | None:
     for bindings, consumed in _match(rule.pattern, root, {}):
         inner = set(consumed) - {root}
         inner_uses = Counter(source for node in {root, *inner} for source in node.inputs)
-        private = all(uses[node] == inner_uses[node] and node.wide == root.wide for node in inner)
-        if private and (fused := rule.build(root, **bindings)):
+        private = all(uses[node] == inner_uses[node] for node in inner)
+        alike = rule.mixed_storage or all(node.wide == root.wide for node in inner)
+        if private and alike and (fused := rule.build(root, **bindings)):
             return fused
     return None
 

@@ -11,16 +11,20 @@ from vocoder.graph.layers import DOWNSAMPLE, UPSAMPLE, upsampling_phases
 from vocoder.graph.node import Graph, Node
 from vocoder.graph.ops import (
     AliasFreeSnake,
+    Attention,
     Constant,
     Conv,
     Filter,
+    GroupNorm,
     LayerNorm,
     Op,
     Reduce,
     ScaledSum,
+    Scores,
     Snake,
     Softmax,
     Unary,
+    WeightedSum,
 )
 from vocoder.graph.patterns import Rule, parameter, rewrite, tensor
 from vocoder.graph.stencil import Stencil
@@ -95,13 +99,26 @@ def _scaled_sum(root: Node, scale: Node, **terms: Node) -> Node | None:
     return replace(root, op=ScaledSum(float(_value(scale)[0])), inputs=tuple(terms.values()))
 
 
-def _filtered_norm(root: Node, x: Node, filtered: Node, bias: Node, norm: Node) -> Node | None:
+def _filtered_norm(root: Node, x: Node, filtered: Node, bias: Node, norm: Node, **_: Node) -> Node | None:
     front = _op(filtered, Filter)
     taps = front.stencil.taps
     if front.stencil != Stencil.centred(taps) or not front.weight.shape[2] == bias.channels == x.channels:
         return None
     op = replace(_op(norm, LayerNorm), filter_weight=front.weight[:, 0], filter_bias=_value(bias))
-    return replace(root, op=replace(op, stencil=front.stencil), inputs=(x,))
+    return replace(root, op=replace(op, stencil=front.stencil), inputs=(x, *norm.inputs[1:]))
+
+
+def _norm_activation(root: Node, x: Node, norm: Node) -> Node | None:
+    op = _op(norm, GroupNorm)
+    return None if op.activation else replace(norm, op=replace(op, activation=_op(root, Unary)))
+
+
+def _attention(root: Node, q: Node, k: Node, v: Node, scores: Node, weights: Node) -> Node | None:
+    """Windows keep their scores, which are few."""
+    product, softmax = _op(scores, Scores), _op(weights, Softmax)
+    if not product.stencil.whole_clip or scores.rate != 1 or softmax.log or softmax.stencil.whole_clip:
+        return None
+    return replace(root, op=Attention(product.scale, stencil=product.stencil), inputs=(q, k, v))
 
 
 def _op(node: Node, kind: type[SomeOp]) -> SomeOp:
@@ -118,6 +135,8 @@ _conv = _x.into(Conv, "conv")
 _shifted = (_x - _x.into(Reduce, "peak")).named("shifted")
 _terms = _shifted.unary("exp", "terms")
 _total = _terms.into(Reduce, "total")
+_filtered = _x.into(Filter, "filtered") + parameter("bias")
+_weights = tensor("k").into(Scores, "scores", tensor("q")).into(Softmax, "weights")
 
 # A convolution computes bias, scale, activation and residual in this order, so its rules keep it.
 RULES = (
@@ -125,13 +144,12 @@ RULES = (
     Rule(
         "alias-free snake", _x.into(Filter, "up").into(Snake, "snake").into(Filter, "down"), _alias_free_snake
     ),
-    Rule(
-        "filtered norm",
-        (_x.into(Filter, "filtered") + parameter("bias")).into(LayerNorm, "norm"),
-        _filtered_norm,
-    ),
+    Rule("filtered norm", _filtered.into(LayerNorm, "norm"), _filtered_norm),
+    Rule("filtered norm", _filtered.into(LayerNorm, "norm", tensor("choice")), _filtered_norm),
+    Rule("norm activation", _x.into(GroupNorm, "norm").unary("silu"), _norm_activation),
     Rule("softmax", _terms / _total, _softmax),
     Rule("log-softmax", _shifted - _total.unary("log", "log"), _softmax),
+    Rule("attention", tensor("v").into(WeightedSum, None, _weights), _attention, mixed_storage=True),
     Rule("conv bias", _conv + parameter("bias"), _conv_bias),
     Rule("conv scale", _conv * parameter("scale"), _conv_scale),
     Rule("conv activation", _conv.into(Unary, "activation"), _conv_activation),

@@ -23,10 +23,16 @@ class Stencil:
     grow: int = 0  # output rows beyond input rows * up / down
     edge: Edge = "zero"
     whole_clip: bool = False  # every output row reads every input row
+    period: int = 1  # the op counts input rows from the clip's start in blocks of this many
 
     @classmethod
     def centred(cls, taps: int, dilation: int = 1, edge: Edge = "zero") -> "Stencil":
         return cls(taps, dilation, left=taps // 2 * dilation, edge=edge)
+
+    @classmethod
+    def blocks(cls, size: int) -> "Stencil":
+        """Each row reads the block that it lies in, which may reach this far to either side."""
+        return cls(2 * size - 1, left=size - 1, period=size)
 
     @property
     def span(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from vocoder.executors.cpu import conv, filters, norms, pointwise, snake, softmax, spectral
+from vocoder.executors.cpu import attention, conv, filters, norms, pointwise, snake, softmax, spectral, tokens
 from vocoder.executors.cpu.kernel import Kernel
 from vocoder.graph import ops
 from vocoder.graph.node import Node
@@ -15,6 +15,13 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
     ops.Conv: conv.conv,
     ops.Filter: filters.fir_filter,
     ops.LayerNorm: norms.layer_norm,
+    ops.GroupNorm: norms.group_norm,
+    ops.Lookup: tokens.lookup,
+    ops.Noise: tokens.noise,
+    ops.Rotary: attention.rotary,
+    ops.Scores: attention.scores,
+    ops.WeightedSum: attention.weighted_sum,
+    ops.Attention: attention.attention,
     ops.OverlapAdd: filters.overlap_add,
     ops.Reduce: softmax.reduce,
     ops.Softmax: softmax.softmax,

@@ -1,5 +1,6 @@
 """Normalisation kernels."""
 
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,13 +8,15 @@ import numpy as np
 from vocoder.arrays import Floats
 from vocoder.executors.cpu.filters import filtered
 from vocoder.executors.cpu.kernel import Kernel, cached_rows
+from vocoder.executors.cpu.pointwise import activate
 from vocoder.executors.cpu.rows import read
 from vocoder.graph.node import Node
-from vocoder.graph.ops import LayerNorm
+from vocoder.graph.ops import GroupNorm, LayerNorm
 
 
 def layer_norm(node: Node, op: LayerNorm) -> Kernel:
     weight = None if op.filter_weight is None else np.ascontiguousarray(op.filter_weight[:, None])
+    gains, biases = np.atleast_2d(op.gain, op.bias)
 
     def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
         if weight is None or op.filter_bias is None:
@@ -22,7 +25,32 @@ def layer_norm(node: Node, op: LayerNorm) -> Kernel:
             x = filtered(inputs[0], weight, op.stencil, rows) + op.filter_bias
         np.subtract(x, x.mean(axis=1, keepdims=True), out=out)
         out *= (np.vecdot(out, out)[:, None] / node.channels + op.epsilon) ** -0.5
-        out *= op.gain
-        out += op.bias
+        variant = read(inputs[1], rows)[:, 0].astype(np.intp) if len(inputs) > 1 else 0
+        out *= gains.take(variant, axis=0, mode="clip")
+        out += biases.take(variant, axis=0, mode="clip")
 
     return Kernel(run, 2 * cached_rows(node.channels))
+
+
+def group_norm(node: Node, op: GroupNorm) -> Kernel:
+    size, step = node.channels // op.groups, cached_rows(node.channels)
+
+    def group_means(sums: list[Floats], rows: int) -> Floats:
+        """For each channel, from each block's sums. Across blocks, fp32 would drift on long clips."""
+        totals = np.sum(sums, axis=0, dtype=np.float64).reshape(op.groups, size).sum(axis=1)
+        return np.repeat(totals / (rows * size), size).astype(np.float32)
+
+    def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
+        clip = inputs[0]
+        blocks = [slice(start, start + step) for start in range(0, len(clip), step)]
+        mean = group_means([clip.sum(axis=0, dtype=np.float64)], len(clip))
+        centred = (np.subtract(clip[block], mean, out=out[block]) for block in blocks)
+        variance = group_means([np.einsum("tc,tc->c", x, x) for x in centred], len(clip))
+        gain = op.gain / np.sqrt(variance + np.float32(op.epsilon))
+        for x in (out[block] for block in blocks):
+            x *= gain
+            x += op.bias
+            if op.activation:
+                activate(op.activation, x, x)
+
+    return Kernel(run, sys.maxsize)

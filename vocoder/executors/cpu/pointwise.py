@@ -35,6 +35,11 @@ def activate(op: Unary | Snake, x: Floats, out: Floats) -> None:
         (np.maximum if op.slope <= 1 else np.minimum)(x, x * np.float32(op.slope), out=out)
     elif op.kind == "gelu":
         _gelu(x, out)
+    elif op.kind == "silu":
+        divisor = np.negative(x)
+        np.exp(divisor, out=divisor)
+        divisor += 1
+        np.divide(x, divisor, out=out)
     elif op.kind in ("tanh", "clamp"):
         out[:] = np.where(np.isinf(x), x, np.tanh(x) if op.kind == "tanh" else np.clip(x, -1, 1))
     else:

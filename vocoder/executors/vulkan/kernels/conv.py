@@ -31,7 +31,8 @@ NO_RESIDUAL = -1
 SCALED_EXPONENT = 13
 
 
-def conv(node: Node, op: Conv, target: Target) -> Kernel:
+def conv(node: Node, op: Conv, target: Target, scale: float | None = None) -> Kernel:
+    """A caller that supplies the weights itself says by what `scale` they exceed their true values."""
     stencil, storage, device = op.stencil, target.storage(node.inputs[0]), target.capabilities
     columns = 8 * octets(node.channels) * stencil.up
     layer = tiles.Layer(
@@ -44,20 +45,23 @@ def conv(node: Node, op: Conv, target: Target) -> Kernel:
         "ACTIVATION": ACTIVATIONS.index(unary and unary.kind),
         "SNAKE": int(bool(snake)),
     }
-    matrices, order = device.matrices, target.fragment_order
+    matrices, order = target.matrices_for(storage), target.fragment_order
 
-    if matrices and order is not None and (storage != BF16 or matrices.bfloat16):
+    if matrices and order is not None:
         variant = (
             "matrix_bfloat16" if storage == BF16 else "matrix_half_sums" if target.half_sums else "matrix"
         )
         constants |= target.constants(node) | {"LANE_LOADS": order.shape[1] // 8}
-        peak = max(op.weight.max(), -op.weight.min())
-        scale = 1.0 if target.half_sums else 2.0 ** (SCALED_EXPONENT - math.frexp(peak)[1])
+        scale = scale or (1.0 if target.half_sums else _scale_for(op.weight))
         choose_tile: Callable[..., tiles.Tile] = tiles.matrix_tile
         shader: Callable[..., Shader] = partial(matrix_shader, f"conv_matrix.{variant}", matrices)
         pack: Callable[[], Array] = partial(_in_fragments, op, layer, scale, storage, matrices, order)
     else:
-        scale, choose_tile, shader = 1.0, tiles.plain_tile, partial(target.shader, "conv_plain", node)
+        scale, choose_tile, shader = (
+            scale or 1.0,
+            tiles.plain_tile,
+            partial(target.shader, "conv_plain", node),
+        )
         pack = partial(_in_rows, op, layer)
 
     def launch(rows: int, pieces: int) -> Launch:
@@ -75,6 +79,10 @@ def conv(node: Node, op: Conv, target: Target) -> Kernel:
     residual = node.inputs[1] if len(node.inputs) > 1 else NO_RESIDUAL
     arguments = (*geometry, float(op.input_slope), float(unary.slope if unary else 1), 1 / scale, residual)
     return Kernel(launch, arguments, weights)
+
+
+def _scale_for(weight: Floats) -> float:
+    return 2.0 ** (SCALED_EXPONENT - math.frexp(max(weight.max(), -weight.min()))[1])
 
 
 def _in_rows(op: Conv, layer: tiles.Layer) -> Floats:

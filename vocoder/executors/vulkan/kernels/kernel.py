@@ -53,6 +53,11 @@ class Target:
             return CONSTANT
         return F32 if node.wide else {"fp16": F16, "bf16": BF16}.get(self.precision, F32)
 
+    def matrices_for(self, storage: int) -> Matrices | None:
+        """The matrices that multiply an input of this type, if any do."""
+        matrices = None if self.fragment_order is None else self.capabilities.matrices
+        return matrices if matrices and (storage != BF16 or matrices.bfloat16) else None
+
     def row_bytes(self, node: Node) -> int:
         return octets(node.channels) * (32 if self.storage(node) == F32 else 16)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from vocoder.executors.vulkan.kernels import conv, filters, pointwise, reductions, snake, transfer
+from vocoder.executors.vulkan.kernels import conv, filters, norms, pointwise, reductions, snake, transfer
 from vocoder.executors.vulkan.kernels.kernel import Kernel, Target
 from vocoder.graph import ops
 from vocoder.graph.node import Graph, Node
@@ -17,7 +17,7 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel]] = {
     ops.ScaledSum: pointwise.scaled_sum,
     ops.Conv: conv.conv,
     ops.Filter: filters.fir_filter,
-    ops.LayerNorm: reductions.layer_norm,
+    ops.LayerNorm: norms.layer_norm,
     ops.Reduce: reductions.softmax,
     ops.Softmax: reductions.softmax,
     ops.Snake: snake.snake,

@@ -1,0 +1,73 @@
+"""The layers that codecs bring, against their formulas in float64, naive and fused."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from vocoder.arrays import snr
+from vocoder.diagnostics.kernel_cases import values
+from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.graph import layers
+from vocoder.graph.node import Graph, graph_input
+from vocoder.graph.rules import fuse
+
+
+def assert_computes(output, features, expected, limit=110):
+    for graph in (Graph(output), fuse(Graph(output))[0]):
+        assert snr(expected, CpuExecutor(graph).run_clip(np.asarray(features, np.float32))) > limit
+
+
+@pytest.mark.parametrize("summed", [True, False])
+def test_lookup_takes_rows_and_zeros_for_an_absent_codebook(summed):
+    table = values(2, 5, 3)
+    rows = np.array([[table[0, 4], table[1, 0]], [table[0, 2], np.zeros(3)]])
+    expected = rows.sum(axis=1) if summed else rows.reshape(2, 6)
+    assert_computes(layers.lookup(graph_input(3), table, 1, summed), [[9, 9], [4, 2], [0, -1]], expected)
+
+
+def test_noise_is_normal_and_independent_even_for_neighbouring_keys():
+    def drawn(seed, stream):
+        keys = np.stack([np.full(400, seed), np.arange(400)]).astype(np.float32)
+        return CpuExecutor(Graph(layers.noise(graph_input(2), 0, 250, stream))).run_clip(keys)[:, 0]
+
+    first = drawn(0, 0)
+    assert stats.kstest(first, "norm").pvalue > 0.01
+    others = [drawn(1, 0), drawn(0, 1), np.roll(first, 1), np.roll(first, 250)]
+    assert np.abs(np.corrcoef(first, others)[0, 1:]).max() < 0.015
+
+
+def test_noise_leaves_a_narrow_tensor_narrow():
+    x = graph_input(2)
+    narrow, noise = x.unary("sin").stored(wide=False), layers.noise(x, 0, 1, 0)
+    assert noise.wide and not (noise * narrow).wide and not (narrow * noise).wide
+
+
+def test_layer_norm_takes_the_chosen_gain_and_bias():
+    x, (gain, bias), features = graph_input(6), values(2, 3, 6), values(6, 9)
+    features[0] = 2
+    choice = layers.lookup(x, np.arange(3, dtype=np.float32).reshape(1, 3, 1))
+    expected = stats.zscore(features.T.astype(np.float64), axis=1) * gain[2] + bias[2]
+    assert_computes(layers.layer_norm(x, gain, bias, 0.0, choice), features, expected)
+
+
+def test_group_norm_is_accurate_on_a_long_clip_with_a_large_mean():
+    (gain, bias), features = values(2, 6), values(6, 45_000) + 100
+    normal = stats.zscore(features.reshape(2, -1).astype(np.float64), axis=1).reshape(6, -1).T * gain + bias
+    output = layers.group_norm(graph_input(6), 2, gain, bias, 0.0).unary("silu")
+    assert_computes(output, features, normal * special.expit(normal), limit=100)
+
+
+@pytest.mark.parametrize(("heads", "window"), [(1, None), (3, None), (3, 8)])
+def test_attention_is_the_formula(heads, window):
+    x, features, size = graph_input(12), values(12, 403), 12 // heads
+    rotary = window and values(size // 2)
+    data = features.T.astype(np.float64).reshape(-1, heads, size)
+    q, k, v, rows = data, np.sin(data), np.cos(data), np.arange(len(data))
+    if window:
+        turn = np.exp(1j * (rows % window)[:, None, None] * rotary)
+        q, k = ((part[..., : size // 2] + 1j * part[..., size // 2 :]) * turn for part in (q, k))
+    scores = np.einsum("qhc,khc->hqk", q, k.conj()).real / np.sqrt(size)
+    blocks = rows // (window or len(rows))
+    weights = special.softmax(np.where(blocks[:, None] == blocks, scores, -np.inf), axis=2)
+    output = layers.attention(x, x.unary("sin"), x.unary("cos"), heads, window, rotary)
+    assert_computes(output, features, np.einsum("hqk,khc->qhc", weights, v).reshape(-1, 12))
