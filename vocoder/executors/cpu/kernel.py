@@ -13,7 +13,9 @@ class Kernel(NamedTuple):
     """`run(inputs, rows, out)` computes some rows from whole clips. Blocks of rows run in parallel."""
 
     run: Run
-    block_rows: int
+    block_rows: int  # the most at a time
+    cost: float = 1.0  # roughly, in nanoseconds per value of `out`
+    tile_rows: int = 1  # a multiple of this many wastes no work
     by_channels: bool = False  # `run` also takes `channels`, the slice of them that `out` holds
 
 

@@ -17,19 +17,21 @@ from vocoder.graph.ops import GroupNorm, LayerNorm
 def layer_norm(node: Node, op: LayerNorm) -> Kernel:
     weight = None if op.filter_weight is None else np.ascontiguousarray(op.filter_weight[:, None])
     gains, biases = np.atleast_2d(op.gain, op.bias)
+    evenly = np.full(node.channels, 1 / node.channels, np.float32)  # a dot product is faster than `mean`
 
     def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
         if weight is None or op.filter_bias is None:
             x = read(inputs[0], rows)
         else:
-            x = filtered(inputs[0], weight, op.stencil, rows) + op.filter_bias
-        np.subtract(x, x.mean(axis=1, keepdims=True), out=out)
+            x = filtered(inputs[0], weight, op.stencil, rows)
+            x += op.filter_bias
+        np.subtract(x, np.vecdot(x, evenly)[:, None], out=out)
         out *= (np.vecdot(out, out)[:, None] / node.channels + op.epsilon) ** -0.5
         variant = read(inputs[1], rows)[:, 0].astype(np.intp) if len(inputs) > 1 else 0
         out *= gains.take(variant, axis=0, mode="clip")
         out += biases.take(variant, axis=0, mode="clip")
 
-    return Kernel(run, 2 * cached_rows(node.channels))
+    return Kernel(run, 2 * cached_rows(node.channels), cost=3)
 
 
 def group_norm(node: Node, op: GroupNorm) -> Kernel:
@@ -53,4 +55,4 @@ def group_norm(node: Node, op: GroupNorm) -> Kernel:
             if op.activation:
                 activate(op.activation, x, x)
 
-    return Kernel(run, sys.maxsize)
+    return Kernel(run, sys.maxsize, tile_rows=sys.maxsize)

@@ -11,16 +11,6 @@ from vocoder.graph.ops import Binary, ScaledSum, Snake, Unary
 
 _PLAIN = {"sin": np.sin, "cos": np.cos, "sqr": np.square, "exp": np.exp, "log": np.log}
 _BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "min": np.minimum}
-# A minimax fit: erf(x / sqrt 2) = tanh(x * P(x^2)), which puts GELU within 1e-7. NumPy has no erf.
-_GELU = (
-    1.8055892e-09,
-    -1.3344531e-07,
-    3.9690932e-06,
-    -5.5240050e-05,
-    -3.3130332e-05,
-    0.036334284,
-    0.79788422,
-)
 
 
 def activate(op: Unary | Snake, x: Floats, out: Floats) -> None:
@@ -47,17 +37,21 @@ def activate(op: Unary | Snake, x: Floats, out: Floats) -> None:
 
 
 def _gelu(x: Floats, out: Floats) -> None:
+    """x / (1 + exp(-x R(x^2))), as NumPy has no erf. R is a minimax fit that puts GELU within 1.2e-7.
+
+    Written as a continued fraction, it takes the fewest passes.
+    """
     square = np.square(x)
-    value = square * _GELU[0]
-    for coefficient in _GELU[1:-1]:
-        value += coefficient
-        value *= square
-    value += _GELU[-1]
+    value = square + 30.62787977
+    for numerator, offset in ((524.47289836, -6.79537357), (-267.41637023, 72.13249657)):
+        np.divide(numerator, value, out=value)
+        value += square
+        value += offset
+    value *= -0.03450937408
     value *= x
-    np.tanh(value, out=value)
+    np.exp(value, out=value)
     value += 1
-    value *= 0.5
-    np.multiply(value, x, out=out)
+    np.divide(x, value, out=out)
 
 
 def unary(node: Node, op: Unary | Snake) -> Kernel:

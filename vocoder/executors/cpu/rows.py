@@ -26,6 +26,12 @@ def _fold(rows: np.ndarray, count: int, edge: Edge) -> np.ndarray:
     return np.clip(last - abs(last - abs(rows)) if edge == "reflect" else rows, 0, last)
 
 
+def stretches(rows: range, count: int, multiple: int = 1) -> list[range]:
+    """`rows` in at most `count` parts of even size, which is a multiple for all but the last."""
+    size = max(-(-len(rows) // (max(count, 1) * multiple)), 1) * multiple
+    return [rows[first : first + size] for first in range(0, len(rows), size)]
+
+
 def windows(x: Floats, count: int, hop: int, size: int, dilation: int = 1) -> Floats:
     """A [count, size, channels] view of overlapping stretches of the rows of a contiguous array."""
     row, item = x.strides

@@ -41,7 +41,7 @@ def alias_free_snake(node: Node, op: AliasFreeSnake) -> Kernel:
         else:
             np.matmul(down, stretches, out=out.reshape(bands, BAND, -1))
 
-    return Kernel(run, cached_rows(node.channels) // BAND * BAND)
+    return Kernel(run, cached_rows(node.channels) // BAND * BAND, cost=5, tile_rows=BAND)
 
 
 def _banded(phases: Floats, stride: int) -> Floats:

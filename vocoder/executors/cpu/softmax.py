@@ -44,5 +44,6 @@ def _sum(x: Floats, axis: int) -> Floats:
 
 
 def _kernel(node: Node, run: Run) -> Kernel:
-    whole = node.op.stencil.whole_clip
-    return Kernel(run, sys.maxsize if whole else max(1, 2 * CACHED_VALUES // node.inputs[0].channels))
+    if node.op.stencil.whole_clip:
+        return Kernel(run, sys.maxsize, tile_rows=sys.maxsize)
+    return Kernel(run, max(1, 2 * CACHED_VALUES // node.inputs[0].channels))
