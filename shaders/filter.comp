@@ -1,8 +1,8 @@
 #version 450
-// y[step * up - trim + phase] = sum over taps of x[step * down - left + tap] * w[tap, phase], per channel.
+// y[step * up - trim + phase] = sum over taps of x[step * down - left + tap * dilation] * w[tap, phase], per channel.
 // weights: w [taps, up, channels]
 
-#define ARGUMENTS int left, up, down, trim;
+#define ARGUMENTS int dilation, left, up, down, trim;
 #include "kernel.glsl"
 #include "filter.glsl"
 
@@ -11,5 +11,5 @@ void main() {
     uint octet;
     if (!find_output(row, octet)) return;
     int step = (row + trim) / up, phase = (row + trim) % up;
-    store(row, octet, filtered(step * down - left, octet, phase * octets(y), up * octets(y)));
+    store(row, octet, filtered(step * down - left, dilation, octet, phase * octets(y), up * octets(y)));
 }

@@ -13,6 +13,7 @@ layout(local_size_x_id = 0) in;
 layout(constant_id = 0) const uint THREADS = 64;
 layout(constant_id = 1) const uint X_TYPE = F32;
 layout(constant_id = 2) const uint Y_TYPE = F32;
+layout(constant_id = 30) const uint Y_GAIN = 1;  // lifts values that would underflow 16 bits; the reader undoes it
 
 const uint ZERO = 0, REPEAT = 1, REFLECT = 2;
 layout(constant_id = 3) const uint EDGE = ZERO;
@@ -39,13 +40,15 @@ layout(set = 1, binding = 0) restrict readonly buffer Weights { uvec4 weights[];
 #define ARGUMENTS
 #endif
 layout(push_constant) uniform Arguments {
-    Tensor x, y;                // the first input, and the output
-    int halo_start, halo_stop;  // rows that y's readers need beyond the wanted frames
-    uint weights_at;
+    Tensor x, y;                        // the first input, and the output
+    int halo_start, halo_stop;          // rows that y's readers need beyond the wanted frames
+    uint weights_base, weights_stride;  // the stride is for weights that each piece has of its own
+    int row_start, row_stop;            // bounds on y's rows, where several dispatches share them
     ARGUMENTS
 };
 
 #define piece pieces[gl_WorkGroupID.z]
+#define weights_at (weights_base + gl_WorkGroupID.z * weights_stride)
 
 // An axis holds only 65,535 workgroups for certain, so x and y count together.
 uint group_index() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
@@ -53,8 +56,8 @@ uint thread_index() { return group_index() * THREADS + gl_LocalInvocationID.x; }
 
 uint octets(Tensor tensor) { return (tensor.channels + 7) / 8; }
 int clip_rows(Tensor tensor) { return piece.frames * tensor.rate + tensor.extra; }
-int first_row() { return max(piece.first * y.rate + halo_start, 0); }
-int end_row() { return min(piece.last * y.rate + halo_stop, clip_rows(y)); }
+int first_row() { return max(piece.first * y.rate + halo_start, row_start); }
+int end_row() { return min(min(piece.last * y.rate + halo_stop, row_stop), clip_rows(y)); }
 
 // For kernels with one invocation per octet of y. False if there is none left for this one.
 bool find_output(out int row, out uint octet) {
@@ -89,7 +92,7 @@ Tensor like_output(uint at) { return Tensor(at, y.rate, y.extra, y.channels); }
 
 void store(int row, uint octet, Octet value) {
     uint at = address(Y_TYPE, y, row, octet);
-    Stored stored = narrow(Y_TYPE, value);
+    Stored stored = narrow(Y_TYPE, Y_GAIN == 1 ? value : value * float(Y_GAIN));
     arena_out[at] = stored.low;
     if (Y_TYPE == F32) arena_out[at + 1] = stored.high;
 }

@@ -1,19 +1,26 @@
 #version 450
 // y = (v - mean(v)) / sqrt(variance(v) + epsilon) * gain + bias over each row,
 // where v is x, or with TAPS > 0 a per-channel filter of x plus its own bias.
-// weights: gain, bias, then the filter's bias and its [TAPS] rows, each [channels]
+// weights: gain and bias for each variant, then the filter's bias and its [TAPS] rows, each [channels]
 
-#define ARGUMENTS float epsilon;
+#define ARGUMENTS float epsilon; uint variants, choice_at;
 #include "kernel.glsl"
 #include "filter.glsl"
 #include "row_reduce.glsl"
 
 layout(constant_id = 11) const uint HELD = 1;  // octets per invocation, kept in registers
 
+uint variant(int row) {
+    if (variants == 1) return 0;
+    float choice = load(F32, Tensor(choice_at, y.rate, y.extra, 1), min(row, end_row() - 1), 0)[0][0];
+    return clamp(int(choice), 0, int(variants) - 1);
+}
+
 void main() {
     int row;
     uint lane, width = octets(y);
     if (!find_row(row, lane)) return;
+    uint gain_at = 2 * variant(row) * width, filter_at = 2 * variants * width;
 
     Octet v[HELD];
     float sum = 0.0, squares = 0.0;
@@ -21,7 +28,7 @@ void main() {
         uint octet = lane + i * LANES;
         if (octet >= width) v[i] = ZEROS;
         else if (TAPS == 0) v[i] = widen(X_TYPE, fetch_input(row, octet));
-        else v[i] = filtered(row - TAPS / 2, octet, 3 * width, width) + parameter(2 * width + octet);
+        else v[i] = filtered(row - TAPS / 2, 1, octet, filter_at + width, width) + parameter(filter_at + octet);
         sum += total(padded(v[i], y, octet, 0.0));
     }
     float mean = row_sum(sum) / float(y.channels);
@@ -33,7 +40,7 @@ void main() {
     [[unroll]] for (uint i = 0; i < HELD; i++) {
         uint octet = lane + i * LANES;
         if (octet < width && row < end_row()) {
-            store(row, octet, matrixCompMult(v[i] * scale, parameter(octet)) + parameter(width + octet));
+            store(row, octet, matrixCompMult(v[i] * scale, parameter(gain_at + octet)) + parameter(gain_at + width + octet));
         }
     }
 }

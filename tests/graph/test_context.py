@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 
+from vocoder.arrays import snr
 from vocoder.definition import Definition
 from vocoder.errors import VocoderError
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph import layers
 from vocoder.graph.context import Context, Piece
 from vocoder.graph.node import Graph, graph_input
+from vocoder.graph.rules import fuse
 from vocoder.mel.speech import speech_like_mel
 
 
@@ -44,3 +46,27 @@ def test_a_graph_that_spans_the_clip_is_refused_rather_than_cut():
     executor.window_frames = 10
     with pytest.raises(VocoderError, match="whole"):
         executor.run_clip(np.zeros((2, 11), np.float32))
+
+
+def test_a_graph_that_spans_the_clip_gives_no_part_of_it():
+    executor = CpuExecutor(Graph(layers.softmax(graph_input(2), "time")))
+    with pytest.raises(VocoderError, match="a part"):
+        executor.run([Piece(np.zeros((2, 11), np.float32), 0, np.empty((5, 2), np.float32))])
+
+
+def test_only_naive_attention_limits_the_length():
+    x, clip = graph_input(2), np.ones((2, layers.MAX_KEYS + 1), np.float32)
+    naive = Graph(layers.attention(x, x, x))
+    with pytest.raises(VocoderError, match=f"without fusion it takes {layers.MAX_KEYS} frames"):
+        CpuExecutor(naive).run_clip(clip)
+    assert snr(clip.T, CpuExecutor(fuse(naive)[0]).run_clip(clip)) > 100
+
+
+@pytest.mark.parametrize(("rate", "period"), [(1, 12), (8, 3), (24, 1)])
+def test_pieces_begin_on_a_boundary_of_the_attention_windows(rate, period):
+    x = layers.conv_transposed(graph_input(1), np.ones((1, 1, rate), np.float32), rate, trim=0)
+    context = Context(Graph(layers.attention(x, x, x, window=12)))
+    whole = Piece(np.arange(200, dtype=np.float32)[None], 0, np.empty((200 * rate, 1), np.float32))
+    pieces = list(context.cut(whole, context.margin + 7))
+    assert context.period == period and len(pieces) > 20
+    assert all(piece.features[0, 0] % period == 0 and piece.frames <= context.margin + 7 for piece in pieces)

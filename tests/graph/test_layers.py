@@ -59,7 +59,7 @@ def test_group_norm_is_accurate_on_a_long_clip_with_a_large_mean():
 
 @pytest.mark.parametrize(("heads", "window"), [(1, None), (3, None), (3, 8)])
 def test_attention_is_the_formula(heads, window):
-    x, features, size = graph_input(12), values(12, 403), 12 // heads
+    x, features, size = graph_input(48), values(48, 403), 48 // heads
     rotary = window and values(size // 2)
     data = features.T.astype(np.float64).reshape(-1, heads, size)
     q, k, v, rows = data, np.sin(data), np.cos(data), np.arange(len(data))
@@ -70,4 +70,4 @@ def test_attention_is_the_formula(heads, window):
     blocks = rows // (window or len(rows))
     weights = special.softmax(np.where(blocks[:, None] == blocks, scores, -np.inf), axis=2)
     output = layers.attention(x, x.unary("sin"), x.unary("cos"), heads, window, rotary)
-    assert_computes(output, features, np.einsum("hqk,khc->qhc", weights, v).reshape(-1, 12))
+    assert_computes(output, features, np.einsum("hqk,khc->qhc", weights, v).reshape(-1, 48))

@@ -113,6 +113,41 @@ def test_a_mean_is_one_op(x):
     assert fused_ops((x.unary("sin") + x.unary("cos") + x) * (1 / 3)) == ["Unary", "Unary", "ScaledSum"]
 
 
+def depthwise(x, dilation=3):
+    return layers.depthwise_conv(x, weight(5, 1, 7), dilation) + ALPHA
+
+
+def test_a_depthwise_convolution_absorbs_its_bias_and_both_snakes(x):
+    output = layers.snake(depthwise(layers.snake(x, ALPHA, INV_BETA)), INV_BETA, ALPHA)
+    assert fused_ops(output) == ["DepthwiseConv"]
+    assert fused_ops(layers.snake(output, ALPHA, INV_BETA)) == ["DepthwiseConv", "Snake"]
+
+
+def test_an_adaptive_norm_absorbs_its_filter_unless_that_is_dilated(x):
+    choice = layers.lookup(x, np.ones((1, 1, 1), np.float32)).stored(wide=True)
+    for dilation, rest in ((1, []), (3, ["DepthwiseConv"])):
+        output = layers.layer_norm(depthwise(x, dilation), *values(2, 2, 5), 1e-6, choice)
+        assert sorted(fused_ops(output)) == [*rest, "LayerNorm", "Lookup"]
+
+
+def test_a_group_norm_absorbs_one_silu(x):
+    output = layers.group_norm(x, 1, ALPHA, INV_BETA, 1e-6).unary("silu")
+    assert fused_ops(output) == ["GroupNorm"]
+    assert fused_ops(output.unary("silu")) == ["GroupNorm", "Unary"]
+
+
+def test_noise_is_made_where_it_is_added(x):
+    noise = layers.noise(x.unary("sqr").stored(wide=True), 0, 1, 0)
+    assert fused_ops(x + noise * x) == ["Unary", "Noise"]
+    assert fused_ops(x + x * noise + noise) == ["Unary", "Noise", "Binary", "Binary", "Binary"]
+
+
+def test_attention_over_the_clip_is_one_op_and_windows_keep_their_softmax(x):
+    whole = layers.attention(x, x, x)
+    assert fused_ops(whole) == ["Attention"] and fuse(Graph(whole))[1]["softmax"] == 1
+    assert fused_ops(layers.attention(x, x, x, window=4)) == ["Scores", "Softmax", "WeightedSum"]
+
+
 def test_every_bigvgan_activation_fuses(define):
     _, fired = fuse(define("bigvgan").graph)
     assert fired["alias-free snake"] == 4 * 3 * 6 + 1

@@ -9,7 +9,6 @@ from vocoder.architectures.seeded import SeededWeights
 from vocoder.arrays import Floats
 from vocoder.graph import layers
 from vocoder.graph.node import Node
-from vocoder.graph.ops import LayerNorm
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,8 @@ class Case:
     build: Callable[[Node], Node]
     spread: float = 1.0  # of the input's values
     masked: bool = False  # a third of the input is minus infinity
-    on_matrices: bool = False  # a convolution, which has more than one kernel
+    integers: bool = False  # the input's values are rounded
+    on_matrices: bool = False  # on the convolution, which has more than one kernel
     always_fp32: bool = False
 
 
@@ -62,7 +62,38 @@ def _conv_with_snake(x: Node) -> Node:
 def _filtered_norm(x: Node) -> Node:
     gain, bias = values(2, x.channels)
     filtered = layers.depthwise_conv(x, weight(x.channels, 1, 7)) + values(x.channels)
-    return filtered.apply(LayerNorm(gain, bias, 1e-6))
+    return layers.layer_norm(filtered, gain, bias, 1e-6)
+
+
+def _adaptive_norm(x: Node) -> Node:
+    gain, bias = values(2, 3, x.channels)
+    choice = layers.lookup(x, np.arange(3, dtype=np.float32).reshape(1, 3, 1)).stored(wide=True)
+    filtered = layers.depthwise_conv(x, weight(x.channels, 1, 7)) + values(x.channels)
+    return layers.layer_norm(filtered, gain, bias, 1e-6, choice)
+
+
+def _group_norm(x: Node, groups: int) -> Node:
+    gain, bias = values(2, x.channels)
+    return layers.group_norm(x, groups, gain, bias, 1e-6).unary("silu")
+
+
+def _depthwise_conv(x: Node) -> Node:
+    return layers.depthwise_conv(x, weight(x.channels, 1, 7), dilation=9) + values(x.channels)
+
+
+def _snaked_depthwise_conv(x: Node) -> Node:
+    """With gentle snakes, because a steep one would amplify the rounding in the one before it."""
+    before, after = np.exp(values(2, 2, x.channels, spread=0.3))
+    return layers.snake(_depthwise_conv(layers.snake(x, *before)), *after)
+
+
+def _added_noise(x: Node) -> Node:
+    return x + x.unary("sin") * layers.noise(x.unary("sqr"), 7, rate=1, stream=3)
+
+
+def _attention(x: Node, heads: int = 1, window: int | None = None) -> Node:
+    rotary = np.abs(values(x.channels // heads // 2)) if window else None
+    return layers.attention(x, x.unary("sin"), x.unary("cos") * x, heads, window, rotary)
 
 
 def _primitives(x: Node) -> Node:
@@ -92,6 +123,29 @@ CASES = (
     Case("convolution with snake", 43, 67, _conv_with_snake, on_matrices=True),
     Case("filter", 13, 67, lambda x: layers.upsample(x, values(12))),
     Case("layer norm", 523, 11, _filtered_norm),
+    Case("layer norm, adaptive", 43, 19, _adaptive_norm, integers=True),
+    *(Case("group norm", 72, frames, lambda x: _group_norm(x, 3), spread=3) for frames in (1, 1031)),
+    Case("group norm, groups within octets", 21, 331, lambda x: _group_norm(x, 7)),
+    Case("filter, dilated", 13, 67, lambda x: layers.depthwise_conv(x, weight(13, 1, 7), dilation=3)),
+    Case("depthwise convolution", 13, 67, _depthwise_conv),
+    *(Case("depthwise convolution with snakes", 37, frames, _snaked_depthwise_conv) for frames in (1, 331)),
+    # Many of these tokens lie outside their tables.
+    Case("lookup, summed", 11, 67, lambda x: layers.lookup(x, values(9, 5, 21), 2), spread=4, integers=True),
+    Case(
+        "lookup, side by side",
+        11,
+        67,
+        lambda x: layers.lookup(x, values(9, 5, 3), 2, summed=False),
+        spread=4,
+        integers=True,
+    ),
+    Case(
+        "noise", 9, 67, lambda x: layers.noise(x.unary("sqr"), 7, rate=13, stream=3), spread=4, integers=True
+    ),
+    Case("added noise", 21, 67, _added_noise, spread=4, integers=True),
+    *(Case("attention", 43, frames, _attention, on_matrices=True) for frames in (1, 331)),
+    Case("attention, in windows", 48, 67, lambda x: _attention(x, heads=3, window=12)),
+    Case("attention, several heads", 24, 19, lambda x: _attention(x, heads=3)),
     Case("primitives", 37, 67, _primitives),
     Case("inverse STFT", 22, 19, _inverse_stft, spread=50, always_fp32=True),
 )

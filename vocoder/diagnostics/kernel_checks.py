@@ -69,6 +69,8 @@ def check_kernel(case: Case, variant: Variant, gpu: "Gpu | None") -> KernelCheck
     naive = Graph(case.build(graph_input(case.channels, wide=False)))
     fused, _ = fuse(naive)
     x = _storable(values(case.channels, case.frames, spread=case.spread), variant.precision)
+    if case.integers:
+        x = x.round()
     if case.masked:
         x[values(case.frames, case.channels).T > 0.43] = -np.inf
     with closing(CpuExecutor(naive)) as cpu:

@@ -73,6 +73,7 @@ def noise(x: Node, first: int, rate: int, stream: int) -> Node:
 
 def layer_norm(x: Node, gain: Floats, bias: Floats, epsilon: float, choice: Node | None = None) -> Node:
     """`choice` is one channel that picks the row of a [variants, channels] gain and bias."""
+    assert (choice.wide and choice.channels == 1) if choice else gain.ndim == 1
     return x.apply(LayerNorm(gain, bias, epsilon), *([choice] if choice else []))
 
 
@@ -114,11 +115,14 @@ def softmax(x: Node, axis: Literal["channel", "time"] = "channel", log: bool = F
 def attention(
     q: Node, k: Node, v: Node, heads: int = 1, window: int | None = None, rotary: Floats | None = None
 ) -> Node:
-    """Over the whole clip, or within each `window` of rows, where `rotary` frequencies may mark positions."""
-    assert q.channels == k.channels == v.channels and q.channels % heads == 0
+    """Over the whole clip, or within each `window` of rows, where `rotary` frequencies may mark positions.
+
+    Several heads, and the halves that `rotary` turns, must each be a multiple of eight channels wide.
+    """
+    assert q.channels == k.channels == v.channels and (heads == 1 or q.channels % (8 * heads) == 0)
     stencil = Stencil.blocks(window) if window else WHOLE_CLIP
     if rotary is not None:
-        assert window and 2 * len(rotary) * heads == q.channels
+        assert window and 2 * len(rotary) * heads == q.channels and len(rotary) % 8 == 0
         angles = np.outer(np.arange(window, dtype=np.float32), rotary)
         turn = Rotary(np.cos(angles), np.sin(angles), stencil=Stencil(period=window))
         q, k = q.apply(turn), k.apply(turn)

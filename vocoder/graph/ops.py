@@ -105,7 +105,10 @@ class Lookup(Op):
 
 @dataclass(frozen=True, eq=False)
 class Noise(Op):
-    """Standard normal values: a hash of `stream`, two keys in the channels from `first` on, and the phase."""
+    """Standard normal values: a hash of `stream`, two keys in the channels from `first` on, and the phase.
+
+    A rule may add two inputs, a and b. The result is then a + b * noise.
+    """
 
     first: int
     stream: int
@@ -194,6 +197,16 @@ class AliasFreeSnake(Op):
 
     snake: Snake
     lowpass: Floats  # [12]
+
+
+@dataclass(frozen=True, eq=False)
+class DepthwiseConv(Op):
+    """after(filter(before(x)) + bias), with a centred filter for each channel."""
+
+    weight: Floats  # [taps, channels]
+    bias: Floats  # [channels]
+    before: Snake | None = None
+    after: Snake | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,9 +14,11 @@ from vocoder.graph.ops import (
     Attention,
     Constant,
     Conv,
+    DepthwiseConv,
     Filter,
     GroupNorm,
     LayerNorm,
+    Noise,
     Op,
     Reduce,
     ScaledSum,
@@ -108,6 +110,32 @@ def _filtered_norm(root: Node, x: Node, filtered: Node, bias: Node, norm: Node, 
     return replace(root, op=replace(op, stencil=front.stencil), inputs=(x, *norm.inputs[1:]))
 
 
+def _depthwise_bias(root: Node, x: Node, filtered: Node, bias: Node) -> Node | None:
+    op = _op(filtered, Filter)
+    taps, _, channels = op.weight.shape
+    if (
+        op.stencil != Stencil.centred(taps, op.stencil.dilation)
+        or not channels == bias.channels == x.channels
+    ):
+        return None
+    return replace(filtered, op=DepthwiseConv(op.weight[:, 0], _value(bias), stencil=op.stencil))
+
+
+def _depthwise_snake(root: Node, x: Node, conv: Node) -> Node | None:
+    op = _op(conv, DepthwiseConv)
+    return None if op.after else replace(conv, op=replace(op, after=_op(root, Snake)))
+
+
+def _depthwise_input_snake(root: Node, x: Node, snake: Node) -> Node:
+    return replace(root, op=replace(_op(root, DepthwiseConv), before=_op(snake, Snake)), inputs=(x,))
+
+
+def _added_noise(root: Node, x: Node, depth: Node, keys: Node, noise: Node) -> Node | None:
+    if any((term.channels, term.wide) != (root.channels, root.wide) for term in (x, depth)):
+        return None
+    return replace(root, op=noise.op, inputs=(keys, x, depth))
+
+
 def _norm_activation(root: Node, x: Node, norm: Node) -> Node | None:
     op = _op(norm, GroupNorm)
     return None if op.activation else replace(norm, op=replace(op, activation=_op(root, Unary)))
@@ -136,6 +164,7 @@ _shifted = (_x - _x.into(Reduce, "peak")).named("shifted")
 _terms = _shifted.unary("exp", "terms")
 _total = _terms.into(Reduce, "total")
 _filtered = _x.into(Filter, "filtered") + parameter("bias")
+_noise = tensor("keys").into(Noise, "noise")
 _weights = tensor("k").into(Scores, "scores", tensor("q")).into(Softmax, "weights")
 
 # A convolution computes bias, scale, activation and residual in this order, so its rules keep it.
@@ -147,6 +176,10 @@ RULES = (
     Rule("filtered norm", _filtered.into(LayerNorm, "norm"), _filtered_norm),
     Rule("filtered norm", _filtered.into(LayerNorm, "norm", tensor("choice")), _filtered_norm),
     Rule("norm activation", _x.into(GroupNorm, "norm").unary("silu"), _norm_activation),
+    Rule("depthwise bias", _filtered, _depthwise_bias),
+    Rule("depthwise snake", _x.into(DepthwiseConv, "conv").into(Snake), _depthwise_snake),
+    Rule("depthwise input snake", _x.into(Snake, "snake").into(DepthwiseConv), _depthwise_input_snake),
+    Rule("added noise", _x + tensor("depth") * _noise, _added_noise, mixed_storage=True),
     Rule("softmax", _terms / _total, _softmax),
     Rule("log-softmax", _shifted - _total.unary("log", "log"), _softmax),
     Rule("attention", tensor("v").into(WeightedSum, None, _weights), _attention, mixed_storage=True),

@@ -4,9 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from vocoder.diagnostics.kernel_cases import CASES
+from vocoder.diagnostics.kernel_cases import CASES, values
 from vocoder.diagnostics.kernel_checks import Variant, check_kernel, variants
-from vocoder.executors.vulkan.kernels import snake, tiles
+from vocoder.executors.vulkan.kernels import attention, filters, snake, tiles
+from vocoder.graph import layers
+from vocoder.graph.node import Graph, graph_input
 
 each_case = pytest.mark.parametrize(
     "case", CASES, ids=lambda case: f"{case.name} {case.frames}x{case.channels}"
@@ -41,7 +43,15 @@ def test_every_numpy_twin(case):
 
 def test_a_grid_longer_than_one_axis(open_gpu):
     with closing(open_gpu(lambda device: replace(device, max_groups=3))) as gpu:
-        for name in ("snake", "alias-free snake", "convolution", "layer norm", "softmax over time"):
+        for name in (
+            "snake",
+            "alias-free snake",
+            "convolution",
+            "layer norm",
+            "softmax over time",
+            "group norm",
+            "attention",
+        ):
             assert_passes(case_named(name), Variant("fp32"), gpu)
 
 
@@ -80,3 +90,22 @@ def test_the_guards_catch_a_stray_write(gpu, monkeypatch):
     monkeypatch.setattr(program, "_pack", with_an_extra_row)
     with np.errstate(all="ignore"):
         assert check_kernel(case_named("filter"), Variant("fp32"), gpu).stray_bytes == 2 * 8 * 4
+
+
+def test_longer_depthwise_runs(gpu, monkeypatch):
+    monkeypatch.setattr(filters, "run_chunks", lambda *arguments: 3)
+    assert_passes(case_named("depthwise convolution with snakes"), Variant("fp16"), gpu)
+
+
+def test_attention_on_a_softmax_that_holds_its_row(gpu, monkeypatch):
+    monkeypatch.setattr(attention, "softmax_width", lambda *arguments: 2048)
+    assert_passes(case_named("attention"), Variant("fp16"), gpu)
+
+
+def test_a_lookup_stays_in_its_table_whatever_the_input_holds(gpu):
+    from vocoder.executors.vulkan.executor import VulkanExecutor
+
+    table, tokens = values(1, 5, 3), np.float32([[4, 5, -1, 2**31, -(2**31), 2**32, 3e38, np.inf, -np.inf]])
+    with closing(VulkanExecutor(Graph(layers.lookup(graph_input(1), table)), gpu, "fp32")) as executor:
+        rows = executor.run_clip(tokens)
+    assert np.array_equal(rows[0], table[0, 4]) and not rows[1:].any()

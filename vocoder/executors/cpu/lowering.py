@@ -3,7 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from vocoder.executors.cpu import attention, conv, filters, norms, pointwise, snake, softmax, spectral, tokens
+from vocoder.executors.cpu import (
+    attention,
+    conv,
+    depthwise,
+    filters,
+    norms,
+    pointwise,
+    snake,
+    softmax,
+    spectral,
+    tokens,
+)
 from vocoder.executors.cpu.kernel import Kernel
 from vocoder.graph import ops
 from vocoder.graph.node import Node
@@ -13,6 +24,7 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
     ops.Binary: pointwise.binary,
     ops.ScaledSum: pointwise.scaled_sum,
     ops.Conv: conv.conv,
+    ops.DepthwiseConv: depthwise.depthwise_conv,
     ops.Filter: filters.fir_filter,
     ops.LayerNorm: norms.layer_norm,
     ops.GroupNorm: norms.group_norm,

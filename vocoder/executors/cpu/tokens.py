@@ -26,13 +26,18 @@ def lookup(node: Node, op: Lookup) -> Kernel:
 
 def noise(node: Node, op: Noise) -> Kernel:
     def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
-        out[:] = normal_values(op, inputs[0], rows)
+        values = _normal_values(op, inputs[0], rows)
+        if len(inputs) == 1:
+            out[:] = values
+        else:
+            np.multiply(read(inputs[2], rows), values, out=out)
+            out += read(inputs[1], rows)
 
-    return Kernel(run, cached_rows(1))
+    return Kernel(run, 4 * cached_rows(node.channels))
 
 
-def normal_values(op: Noise, clip: Floats, rows: range) -> Floats:
-    """[rows, 1], by the Box-Muller transform. The twin of shaders/noise.glsl."""
+def _normal_values(op: Noise, clip: Floats, rows: range) -> Floats:
+    """[rows, 1], by the Box-Muller transform. The twin of shaders/noise.comp."""
     keys = read(clip, op.stencil.source(rows))[:, op.first : op.first + 2].astype(np.uint32)
     state = np.full(1, op.stream, np.uint32)
     for word in (np.uint32(0), keys[:, :1], keys[:, 1:], np.arange(op.stencil.up, dtype=np.uint32)):

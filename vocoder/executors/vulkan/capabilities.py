@@ -33,12 +33,14 @@ class Capabilities:
     max_shared: int
     float16: bool  # native conversions that round to nearest even
     matrices: Matrices | None
+    max_allocation: int = 1 << 30  # bytes in one buffer's memory
 
     def at_minimum(self) -> "Capabilities":
         """The least that the Vulkan specification allows."""
         return replace(
             self,
             max_storage_range=1 << 27,
+            max_allocation=1 << 30,
             max_groups=65_535,
             max_threads=128,
             max_shared=16_384,

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from vocoder.errors import DeviceError, OutOfDeviceMemory
 from vocoder.executors.executor import Executor, Precision
 from vocoder.executors.vulkan.gpu import Gpu
+from vocoder.executors.vulkan.kernels.attention import KEY_UNIT, block_queries, padded_keys
 from vocoder.executors.vulkan.kernels.kernel import Target
 from vocoder.executors.vulkan.kernels.lowering import ending_on_host
 from vocoder.executors.vulkan.program import Program
 from vocoder.executors.vulkan.shader import Shader
-from vocoder.executors.vulkan.windows import Shape, fill_windows, round_up
+from vocoder.executors.vulkan.windows import Shape, fill_windows, room, round_up
 from vocoder.executors.vulkan.workspace import Workspace
 from vocoder.graph.context import Piece
 from vocoder.graph.node import Graph
 
-MAX_ARENA_BYTES = 1 << 30  # the largest allocation that every device allows
+MAX_ARENA_BYTES = 1 << 30  # for windows, which gain nothing from more
 # Work per submission: about 0.1 s on the slowest cores, against a watchdog of 2 s. Matrices do 8x as much.
 FLOPS_PER_CORE = 4e9
 
@@ -28,9 +29,11 @@ class VulkanExecutor(Executor):
         self._workspace: Workspace | None = None
         order = gpu.fragment_order if gpu.capabilities.matrices and precision != "fp32" else None
         target = Target(gpu.capabilities, precision, order, half_sums)
+        on_matrices = order is not None and precision != "bf16"
+        submission_flops = int(gpu.capabilities.cores * FLOPS_PER_CORE * (8 if on_matrices else 1))
         with gpu.temporaries() as stack:
-            self.program = Program(gpu, self.graph, self.context, target, stack)
-            self._size_windows()
+            self.program = Program(gpu, self.graph, self.context, target, submission_flops, stack)
+            self.window_frames = self.fit_window(self._affordable_frames())
             self.distinct_shapes = self._compile()
             self._owned = stack.pop_all()
 
@@ -40,7 +43,8 @@ class VulkanExecutor(Executor):
                 return super().run(requests)
             except OutOfDeviceMemory:
                 smaller = self.fit_window(self.window_frames // 2)
-                if smaller == self.window_frames:
+                longest = 0 if self.context.divisible else max(request.frames for request in requests)
+                if smaller == self.window_frames or smaller < longest + self.context.overhang:
                     raise
                 self.window_frames = smaller
 
@@ -48,7 +52,7 @@ class VulkanExecutor(Executor):
         idle, busy = self.workspace_for(pieces).lanes
         failed = []
         try:
-            for window in fill_windows(pieces, self.context, self.window_frames):
+            for window in fill_windows(pieces, self.context, self._shared_frames):
                 idle.start(window)
                 failed += busy.finish()
                 idle, busy = busy, idle
@@ -60,25 +64,37 @@ class VulkanExecutor(Executor):
 
     def workspace_for(self, pieces: Sequence[Piece]) -> Workspace:
         """Grows with the jobs, up to one window."""
-        needed = min(sum(piece.frames + self.context.overhang for piece in pieces), self.window_frames)
+        longest = max(pieces, key=lambda piece: piece.frames, default=None)
+        rooms = [room(piece, longest or piece, self.context) for piece in pieces]
+        needed = min(max([min(sum(rooms), self._shared_frames), *rooms]), self.window_frames)
         if not self._workspace or self._workspace.capacity < needed:
             self._drop_workspace()
             capacity = min(round_up(max(needed, 64)), self.window_frames)
-            self._workspace = Workspace(self.program, capacity, self._submission_flops)
+            self._workspace = Workspace(
+                self.program, capacity if self.context.divisible else padded_keys(capacity)
+            )
         return self._workspace
 
     def close(self) -> None:
         self._drop_workspace()
         self.gpu.release(self._owned)
 
-    def _size_windows(self) -> None:
+    @property
+    def _shared_frames(self) -> int:
+        """The most frames in a window of several pieces."""
+        if self.context.divisible:
+            return self.window_frames
+        return min(self.window_frames, 2 * block_queries(self.gpu.capabilities))
+
+    def _affordable_frames(self) -> int:
         device, program, graph, output = self.gpu.capabilities, self.program, self.graph, self.graph.output
-        on_matrices = program.target.fragment_order is not None and self.precision != "bf16"
-        self._submission_flops = device.cores * FLOPS_PER_CORE * (8 if on_matrices else 1)
-        by_time = int(self._submission_flops / max(1, *(node.frame_flops for node in graph.nodes)))
         frame_bytes = max(program.plan.size, 8 * (graph.input.channels + output.rate * output.channels))
+        if not self.context.divisible:
+            most_bytes = min(device.max_storage_range, device.max_allocation, device.memory // 4)
+            return most_bytes // frame_bytes // KEY_UNIT * KEY_UNIT
+        by_time = program.submission_flops // max(1, *(node.frame_flops for node in graph.nodes))
         by_memory = min(device.max_storage_range, device.memory // 8, MAX_ARENA_BYTES) // frame_bytes
-        self.window_frames = self.fit_window(min(by_memory, max(by_time, 4 * self.context.margin)))
+        return min(by_memory, max(by_time, 4 * self.context.margin))
 
     def _compile(self) -> list[Shape]:
         """Compiles for every length now, so that none stalls later. Returns shapes that use every shader."""
@@ -86,7 +102,7 @@ class VulkanExecutor(Executor):
         shapes = []
         for frames in (1 << power for power in range(4, self.window_frames.bit_length() + 1)):
             shape = Shape(frames, frames, 1)
-            if new := {launch.shader for launch in self.program.launches(shape).values()} - shaders:
+            if new := self.program.shaders(shape, KEY_UNIT) - shaders:
                 shaders |= new
                 shapes.append(shape)
         self.gpu.pipelines.compile(shaders)

@@ -52,8 +52,8 @@ def run_guarded(executor: VulkanExecutor, piece: Piece) -> int:
     changed = _download(gpu, workspace.arena, range(workspace.arena.size)) != 0xFF
     for node in program.plan.offsets:
         if not program.kernels[node].to_host:
-            extent = _extent(workspace, node, piece)
-            changed[extent.start : extent.stop] = False
+            for extent in (_extent(workspace, node, piece), program.scratch(node, workspace.capacity)):
+                changed[extent.start : extent.stop] = False
     return int(changed.sum())
 
 

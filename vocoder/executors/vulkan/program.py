@@ -3,15 +3,19 @@
 import struct
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
 from vocoder.executors.vulkan.driver.commands import Commands
 from vocoder.executors.vulkan.driver.descriptors import DescriptorSet
 from vocoder.executors.vulkan.gpu import Gpu
-from vocoder.executors.vulkan.kernels.kernel import Launch, Target
+from vocoder.executors.vulkan.kernels.kernel import Target, ceil_div
 from vocoder.executors.vulkan.kernels.lowering import lower
+from vocoder.executors.vulkan.kernels.routine import Dispatch, Routine, Site, Stage, Tensor
+from vocoder.executors.vulkan.shader import Shader
 from vocoder.executors.vulkan.weights import upload_weights
 from vocoder.executors.vulkan.windows import Shape
 from vocoder.graph.context import Context
@@ -19,10 +23,26 @@ from vocoder.graph.memory import plan_memory
 from vocoder.graph.node import Graph, Node
 
 
+class Bindings(NamedTuple):
+    """What a dispatch needs of its workspace."""
+
+    capacity: int  # frames
+    buffers: DescriptorSet
+    arena: DescriptorSet  # in the place of weights
+
+
 class Program:
-    def __init__(self, gpu: Gpu, graph: Graph, context: Context, target: Target, owner: ExitStack) -> None:
+    def __init__(
+        self,
+        gpu: Gpu,
+        graph: Graph,
+        context: Context,
+        target: Target,
+        submission_flops: int,
+        owner: ExitStack,
+    ) -> None:
         self.gpu, self.graph, self.context = gpu, graph, context
-        self.target = target
+        self.target, self.submission_flops = target, submission_flops
         self.kernels = {node: lower(node, self.target) for node in graph.nodes}
         # Within a level the largest kernel goes first, and the others fill the cores that it leaves idle.
         self.levels = [sorted(level, key=attrgetter("frame_flops"), reverse=True) for level in graph.levels]
@@ -31,29 +51,55 @@ class Program:
         packers = {node: k.weights or (lambda: np.zeros(4, np.float32)) for node, k in self.kernels.items()}
         self._weights = upload_weights(gpu, packers, owner)
 
-    def launches(self, shape: Shape) -> dict[Node, Launch]:
-        return {n: k.launch(shape.rows(n, self.context), shape.pieces) for n, k in self.kernels.items()}
+    def stages(self, nodes: Sequence[Node], shape: Shape, capacity: int) -> list[list[tuple[Node, Dispatch]]]:
+        """Independent nodes' dispatches from barrier to barrier, in a workspace for `capacity` frames."""
+        merged: dict[int, list[tuple[Node, Dispatch]]] = {}
+        for node in nodes:
+            for index, stage in enumerate(self._own_stages(node, shape, capacity)):
+                merged.setdefault(index, []).extend((node, dispatch) for dispatch in stage)
+        return list(merged.values())
+
+    def shaders(self, shape: Shape, capacity: int) -> set[Shader]:
+        return {d.launch.shader for stage in self.stages(self.graph.nodes, shape, capacity) for _, d in stage}
 
     def record(
-        self,
-        commands: Commands,
-        node: Node,
-        launch: Launch,
-        pieces: int,
-        buffers: DescriptorSet,
-        capacity: int,
+        self, commands: Commands, node: Node, dispatch: Dispatch, pieces: int, bindings: Bindings
     ) -> None:
-        """One dispatch, in a workspace for `capacity` frames."""
-        x, halo, weights = (
-            node.inputs[0] if node.inputs else node,
-            self.context.halo[node],
-            self._weights[node],
-        )
-        tensors = [field for t in (x, node) for field in (t, t.rate, t.extra, t.channels)]
-        arguments = [*tensors, halo.start, halo.stop, weights.at, *self.kernels[node].arguments]
-        values = [self._address(item, capacity) if isinstance(item, Node) else item for item in arguments]
-        sets = (buffers, weights.block)
+        halo, rows, launch, own = self.context.halo[node], dispatch.rows, dispatch.launch, self._weights[node]
+        block, weights = (bindings.arena, dispatch.weights) if dispatch.weights else (own.block, (own.at, 0))
+        common = (*dispatch.x, *dispatch.y, halo.start, halo.stop, *weights, rows.start, rows.stop)
+        values = [
+            self._address(item, bindings.capacity) if isinstance(item, Node) else item
+            for item in (*common, *dispatch.arguments, *launch.arguments)
+        ]
+        sets = (bindings.buffers, block)
         commands.dispatch(self.gpu.pipelines, launch.shader, sets, _pack(values), launch.groups, pieces)
+
+    def scratch(self, node: Node, capacity: int) -> range:
+        """The bytes that follow the node's tensor in the arena, if it is made by a routine."""
+        start = self.plan.offsets[node]
+        return range(
+            capacity * (start + self._tensor_bytes(node)), capacity * (start + self._frame_bytes(node))
+        )
+
+    def _own_stages(self, node: Node, shape: Shape, capacity: int) -> list[Stage]:
+        kernel, tensor = self.kernels[node], partial(self._tensor, capacity=capacity)
+        if isinstance(kernel, Routine):
+            scratch_at = self.scratch(node, capacity).start // 16
+            return kernel.stages(Site(shape.frames, shape.pieces, capacity, tensor, scratch_at))
+        x, y = tensor(node.inputs[0] if node.inputs else node), tensor(node)
+        rows = shape.rows(node, self.context)
+        flops = min(shape.frames * shape.pieces, capacity) * node.frame_flops
+        if self.context.divisible or flops <= self.submission_flops:
+            return [[Dispatch(kernel.launch(rows, shape.pieces), x, y, kernel.arguments, flops)]]
+        # Where windows cannot be made short enough for a watchdog, dispatches are.
+        parts, rows = ceil_div(flops, self.submission_flops), min(shape.frames, capacity) * node.rate
+        size = ceil_div(rows, parts)
+        whole = Dispatch(kernel.launch(size, shape.pieces), x, y, kernel.arguments, flops // parts)
+        return [[whole._replace(rows=range(start, start + size)) for start in range(0, rows, size)]]
+
+    def _tensor(self, node: Node, capacity: int) -> Tensor:
+        return Tensor(self._address(node, capacity), node.rate, node.extra, node.channels)
 
     def _address(self, node: Node, capacity: int) -> int:
         if node.is_constant:
@@ -63,6 +109,10 @@ class Program:
         return capacity * self.plan.offsets[node] // 16
 
     def _frame_bytes(self, node: Node) -> int:
+        kernel = self.kernels[node]
+        return self._tensor_bytes(node) + (kernel.scratch_bytes if isinstance(kernel, Routine) else 0)
+
+    def _tensor_bytes(self, node: Node) -> int:
         return 0 if self.kernels[node].to_host else node.rate * self.target.row_bytes(node)
 
 

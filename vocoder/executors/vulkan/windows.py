@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from vocoder.executors.vulkan.kernels.attention import padded_keys
 from vocoder.executors.vulkan.kernels.kernel import MAX_PIECES
 from vocoder.graph.context import Context, Piece
 from vocoder.graph.node import Node
@@ -35,16 +36,26 @@ def round_up(count: int) -> int:
     return -(-count // step) * step
 
 
+def room(piece: Piece, longest: Piece, context: Context) -> int:
+    """Frames of a window's capacity that a piece takes. Attention pads every clip to the longest."""
+    if context.divisible:
+        return piece.frames + context.overhang
+    return padded_keys(round_up(longest.frames + context.overhang))
+
+
 def fill_windows(pieces: Sequence[Piece], context: Context, capacity: int) -> Iterator[list[Piece]]:
     """Longest first, since every piece of a window gets the grid of the longest one."""
     window: list[Piece] = []
     used = 0
     for piece in sorted(pieces, key=lambda piece: -piece.frames):
-        room = piece.frames + context.overhang
-        if window and (used + room > capacity or len(window) == MAX_PIECES or 4 * room < window[0].frames):
+        if window and (
+            used + room(piece, window[0], context) > capacity
+            or len(window) == MAX_PIECES
+            or 4 * (piece.frames + context.overhang) < window[0].frames
+        ):
             yield window
             window, used = [], 0
         window.append(piece)
-        used += room
+        used += room(piece, window[0], context)
     if window:
         yield window

@@ -7,16 +7,17 @@ import numpy as np
 
 from vocoder.errors import OutOfDeviceMemory
 from vocoder.executors.vulkan.driver.commands import Commands, Timestamps
-from vocoder.executors.vulkan.driver.descriptors import WORKSPACE_SET, DescriptorSet
+from vocoder.executors.vulkan.driver.descriptors import WEIGHTS_SET, WORKSPACE_SET, DescriptorSet
 from vocoder.executors.vulkan.driver.device import Buffer, Fence
 from vocoder.executors.vulkan.kernels.kernel import HOST_HEADER, TABLE_BYTES
-from vocoder.executors.vulkan.program import Program
+from vocoder.executors.vulkan.program import Bindings, Program
 from vocoder.executors.vulkan.windows import Shape
 from vocoder.graph.context import Piece
 from vocoder.graph.node import Node
 
 MAX_RECORDINGS = 64
 PAGE_VALUES = 1024
+SUBMISSION_SECONDS = 2.0  # at most, or a watchdog would have struck
 # For a recording's surplus pieces: no frames, and wanted rows that end before any halo begins.
 NO_PIECE = np.array([0, 0, -(1 << 16), 0], np.int32)
 
@@ -24,13 +25,17 @@ NO_PIECE = np.array([0, 0, -(1 << 16), 0], np.int32)
 class Workspace:
     """An arena for `capacity` frames, and two lanes: the host fills or empties one while the other runs."""
 
-    def __init__(self, program: Program, capacity: int, submission_flops: float) -> None:
-        self.program, self.capacity, self.submission_flops = program, capacity, submission_flops
+    def __init__(self, program: Program, capacity: int) -> None:
+        self.program, self.capacity = program, capacity
         device = program.gpu.device
         if capacity * program.plan.size > device.capabilities.max_storage_range:
             raise OutOfDeviceMemory("the smallest window for this model exceeds the GPU's largest buffer")
         with program.gpu.temporaries() as stack:
             self.arena = stack.enter_context(closing(Buffer(device, capacity * program.plan.size)))
+            layouts = program.gpu.pipelines.set_layouts
+            self.arena_set = stack.enter_context(
+                closing(DescriptorSet(device, layouts, WEIGHTS_SET, [self.arena]))
+            )
             self.table = stack.enter_context(closing(Buffer(device, TABLE_BYTES)))
             self.lanes = [Lane(self, stack) for _ in range(2)]
             self._owned = stack.pop_all()
@@ -50,8 +55,9 @@ class Lane:
         )
         self._fence = owner.enter_context(closing(Fence(gpu.device)))
         buffers = (workspace.arena, workspace.table, self._host)
-        self._set = DescriptorSet(gpu.device, gpu.pipelines.set_layouts, WORKSPACE_SET, buffers)
-        owner.callback(self._set.close)
+        own_set = DescriptorSet(gpu.device, gpu.pipelines.set_layouts, WORKSPACE_SET, buffers)
+        owner.callback(own_set.close)
+        self._bindings = Bindings(workspace.capacity, own_set, workspace.arena_set)
         self._recordings: dict[Shape, Commands] = {}
         owner.callback(self._forget_recordings)
 
@@ -98,28 +104,32 @@ class Lane:
     ) -> Commands:
         """The nodes of each step run together. `times` gets a timestamp around every step."""
         program, workspace = self._program, self._workspace
-        launches = program.launches(shape)
-        program.gpu.pipelines.compile(launch.shader for launch in launches.values())
+        work = [program.stages(step, shape, workspace.capacity) for step in steps]
+        program.gpu.pipelines.compile(
+            d.launch.shader for stages in work for stage in stages for _, d in stage
+        )
         commands = Commands(program.gpu.device)
         commands.barrier(after="copy")  # the other lane's window shares the table and the arena
         commands.copy(self._host, workspace.table, TABLE_BYTES)
         commands.barrier(before="copy")
         if times:
             commands.timestamp(times, 0)
-        frames, flops = min(shape.frames * shape.pieces, workspace.capacity), 0
-        for index, step in enumerate(steps, start=1):
-            for node in step:
-                work = frames * node.frame_flops
-                if flops and flops + work > workspace.submission_flops:
-                    commands.split()
-                    flops = 0
-                flops += work
-                program.record(commands, node, launches[node], shape.pieces, self._set, workspace.capacity)
-            commands.barrier()
+        submissions, flops = 1, 0
+        for index, stages in enumerate(work, start=1):
+            for stage in stages:
+                for node, dispatch in stage:
+                    if flops and flops + dispatch.flops > program.submission_flops:
+                        commands.split()
+                        submissions, flops = submissions + 1, 0
+                    flops += dispatch.flops
+                    program.record(commands, node, dispatch, shape.pieces, self._bindings)
+                commands.barrier()
             if times:
                 commands.timestamp(times, index)
         commands.barrier(after="host")
         commands.finish()
+        # A long clip that is decoded whole keeps a small GPU busy for minutes.
+        self._fence.patience = max(self._fence.patience, submissions * SUBMISSION_SECONDS)
         return commands
 
     def _forget_recordings(self) -> None:

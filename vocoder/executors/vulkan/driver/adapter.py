@@ -54,7 +54,12 @@ class Adapter:
             max_shared=limits.maxComputeSharedMemorySize,
             float16=float16,
             matrices=self._matrices(subgroup) if float16 and subgroup and self._trusts_matrices() else None,
+            max_allocation=self._max_allocation(),
         )
+
+    def _max_allocation(self) -> int:
+        memory = self._properties(vk.VkPhysicalDeviceMaintenance3Properties(), True).maxMemoryAllocationSize
+        return int(min(memory, self._v13.maxBufferSize or memory))
 
     def _subgroup(self) -> int:
         operations = self._properties(vk.VkPhysicalDeviceSubgroupProperties(), True).supportedOperations

@@ -20,13 +20,14 @@ THREADS = 128  # the largest workgroup that every device runs
 # The shaders' constants, by position.
 F32, F16, BF16, CONSTANT = range(4)
 EDGES = ("zero", "repeat", "reflect")
-ACTIVATIONS = (None, "leaky", "gelu", "tanh", "clamp", "sin", "cos", "sqr", "exp", "log")
+ACTIVATIONS = (None, "leaky", "gelu", "tanh", "clamp", "sin", "cos", "sqr", "exp", "log", "silu")
 OPERATORS = ("add", "sub", "mul", "div", "min")
 
 
 class Launch(NamedTuple):
     shader: Shader
     groups: int  # per piece
+    arguments: tuple[int, ...] = ()  # that depend on the length, and follow the kernel's own
 
 
 @dataclass(frozen=True)

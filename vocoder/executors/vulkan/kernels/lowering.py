@@ -3,12 +3,24 @@
 from collections.abc import Callable
 from typing import Any
 
-from vocoder.executors.vulkan.kernels import conv, filters, norms, pointwise, reductions, snake, transfer
+from vocoder.executors.vulkan.kernels import (
+    attention,
+    conv,
+    filters,
+    norms,
+    pointwise,
+    reductions,
+    scores,
+    snake,
+    tokens,
+    transfer,
+)
 from vocoder.executors.vulkan.kernels.kernel import Kernel, Target
+from vocoder.executors.vulkan.kernels.routine import Routine
 from vocoder.graph import ops
 from vocoder.graph.node import Graph, Node
 
-KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel]] = {
+KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel | Routine]] = {
     ops.Input: transfer.load_input,
     transfer.StoreOutput: transfer.store_output,
     ops.OverlapAdd: transfer.overlap_add,
@@ -18,6 +30,14 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel]] = {
     ops.Conv: conv.conv,
     ops.Filter: filters.fir_filter,
     ops.LayerNorm: norms.layer_norm,
+    ops.GroupNorm: norms.group_norm,
+    ops.DepthwiseConv: filters.depthwise_conv,
+    ops.Lookup: tokens.lookup,
+    ops.Noise: tokens.noise,
+    ops.Rotary: scores.rotary,
+    ops.Scores: scores.scores,
+    ops.WeightedSum: scores.weighted_sum,
+    ops.Attention: attention.attention,
     ops.Reduce: reductions.softmax,
     ops.Softmax: reductions.softmax,
     ops.Snake: snake.snake,
@@ -31,5 +51,5 @@ def ending_on_host(graph: Graph) -> Graph:
     return Graph(graph.output.apply(transfer.StoreOutput()).named("output"))
 
 
-def lower(node: Node, target: Target) -> Kernel:
+def lower(node: Node, target: Target) -> Kernel | Routine:
     return KERNELS[type(node.op)](node, node.op, target)

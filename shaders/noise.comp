@@ -1,0 +1,37 @@
+#version 450
+// y = noise, or with ADDS y = signal + depth * noise, which is the same for all channels of a row.
+// The noise is standard normal: a hash of the stream, two keys in x and the row's phase, then Box-Muller.
+
+#define ARGUMENTS uint first, stream, signal_at, depth_at;
+#include "kernel.glsl"
+#include "sine.glsl"
+#include "values.glsl"
+
+layout(constant_id = 10) const bool ADDS = false;
+
+// MurmurHash3's finaliser, after an offset so that zero does not stay zero.
+uint hashed(uint word) {
+    word += 0x9e3779b9u;
+    word = (word ^ word >> 16) * 0x85ebca6bu;
+    word = (word ^ word >> 13) * 0xc2b2ae35u;
+    return word ^ word >> 16;
+}
+
+float noise(int row) {
+    int up = y.rate / x.rate;
+    uint state = hashed(stream);
+    [[unroll]] for (uint key = 0; key < 2; key++) state = hashed(state ^ uint(input_value(row / up, first + key)));
+    state = hashed(state ^ uint(row % up));
+    float chance = (float(state >> 9) + 0.5) / 8388608.0, half_turns = float(hashed(state) >> 8) / 8388608.0;
+    // Just below 1, log() may err to the wrong side of zero.
+    return sqrt(max(-2.0 * log(chance), 0.0)) * sin_half_turns(vec4(half_turns)).x;
+}
+
+void main() {
+    int row;
+    uint octet;
+    if (!find_output(row, octet)) return;
+    Octet signal = ADDS ? load(Y_TYPE, like_output(signal_at), row, octet) : ZEROS;
+    Octet depth = ADDS ? load(Y_TYPE, like_output(depth_at), row, octet) : splat(1.0);
+    store(row, octet, signal + depth * noise(row));
+}

@@ -1,0 +1,64 @@
+#version 450
+// Makes the bias and weights of a one-tap convolution from x, for each piece, in the convolution kernel's order.
+// Either x's rows become the columns, where the bias masks those beyond the clip, or they become the inputs.
+// Y_TYPE is that of the convolution's input. One invocation per octet of weights.
+// weights: for each value of a fragment, in its stored order, the place k * N + n
+
+#define ARGUMENTS uint inputs, columns, piece_stride, rows_are_columns; float masked;
+#include "kernel.glsl"
+#include "values.glsl"
+
+layout(constant_id = 10) const bool FRAGMENTS = false;  // for conv_matrix.comp, or else for conv_plain.comp
+layout(constant_id = 11) const uint K = 8;
+layout(constant_id = 12) const uint N = 8;
+
+float weight(uint input_channel, uint column) {
+    uvec2 place = rows_are_columns != 0 ? uvec2(column, input_channel) : uvec2(input_channel, column);
+    return place.x < clip_rows(x) && place.y < x.channels ? input_value(int(place.x), place.y) : 0.0;
+}
+
+void write_wide(uint at, Octet values) {
+    arena_out[at] = floatBitsToUint(values[0]);
+    arena_out[at + 1] = floatBitsToUint(values[1]);
+}
+
+void write_bias(uint at, uint octet) {
+    Tensor keys = Tensor(0, 0, 0, rows_are_columns != 0 ? clip_rows(x) : columns);
+    write_wide(at + 2 * octet, padded(ZEROS, keys, octet, masked));
+}
+
+void write_rows(uint at, uint item) {
+    if (item >= inputs * (columns / 8)) return;
+    Octet values;
+    [[unroll]] for (uint i = 0; i < 8; i++) {
+        values[i / 4][i % 4] = weight(item / (columns / 8), item % (columns / 8) * 8 + i);
+    }
+    write_wide(at + 2 * item, values);
+}
+
+void write_fragments(uint at, uint item) {
+    uint vectors = K * N / 8, deep = (inputs + K - 1) / K, fragment = item / vectors;
+    if (fragment >= deep * ((columns + N - 1) / N)) return;
+    Octet places = parameter(item % vectors), values;
+    [[unroll]] for (uint i = 0; i < 8; i++) {
+        uint place = uint(places[i / 4][i % 4]);
+        values[i / 4][i % 4] = weight(fragment % deep * K + place / N, fragment / deep * N + place % N);
+    }
+    if (Y_TYPE != F32) {
+        arena_out[at + item] = narrow(Y_TYPE, values).low;
+        return;
+    }
+    // Rounded by its bits, for the reason that conv_matrix.comp gives.
+    Stored bits = narrow(F32, values);
+    Octet high = widen(F32, Stored((bits.low + 0x1000u) & ~0x1fffu, (bits.high + 0x1000u) & ~0x1fffu));
+    arena_out[at + item + fragment * vectors] = narrow(F16, high).low;
+    arena_out[at + item + (fragment + 1) * vectors] = narrow(F16, values - high).low;
+}
+
+void main() {
+    if (first_row() >= end_row()) return;
+    uint at = y.at + gl_WorkGroupID.z * piece_stride, item = thread_index();
+    if (item < columns / 8) write_bias(at, item);
+    if (FRAGMENTS) write_fragments(at + columns / 4, item);
+    else write_rows(at + columns / 4, item);
+}

@@ -1,0 +1,24 @@
+// Reads and writes less than an octet.
+
+layout(set = 0, binding = 0) restrict readonly buffer WordsIn { uint words_in[]; };
+layout(set = 0, binding = 0) restrict writeonly buffer WordsOut { uint words_out[]; };
+layout(set = 0, binding = 0) restrict readonly buffer PairsIn { uvec2 pairs_in[]; };
+layout(set = 0, binding = 0) restrict writeonly buffer PairsOut { vec2 pairs_out[]; };
+
+// In pairs of channels.
+uint pair_address(uint type, Tensor tensor, int row, uint pair) {
+    return address(type, tensor, row, 0) * (type == F32 ? 2 : 4) + pair;
+}
+
+uvec2 fetch_pair(uint type, uint at) { return type == F32 ? pairs_in[at] : uvec2(words_in[at], 0); }
+vec2 widen_pair(uint type, uvec2 stored) { return type == F32 ? uintBitsToFloat(stored) : widen(type, stored.x); }
+
+void store_pair(uint at, vec2 value) {
+    if (Y_TYPE == F32) pairs_out[at] = value;
+    else words_out[at] = narrow(Y_TYPE, value);
+}
+
+float input_value(int row, uint channel) {
+    vec2 pair = widen_pair(X_TYPE, fetch_pair(X_TYPE, pair_address(X_TYPE, x, row, channel / 2)));
+    return channel % 2 == 0 ? pair.x : pair.y;
+}

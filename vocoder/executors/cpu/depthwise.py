@@ -1,0 +1,27 @@
+"""The depthwise convolution with its bias and snakes, a block at a time within the cache."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from vocoder.arrays import Floats
+from vocoder.executors.cpu.kernel import Kernel, cached_rows
+from vocoder.executors.cpu.pointwise import activate
+from vocoder.executors.cpu.rows import read, windows
+from vocoder.graph.node import Node
+from vocoder.graph.ops import DepthwiseConv
+
+
+def depthwise_conv(node: Node, op: DepthwiseConv) -> Kernel:
+    stencil, weight = op.stencil, np.ascontiguousarray(op.weight)
+
+    def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
+        x = read(inputs[0], stencil.source(rows))
+        if op.before:
+            activate(op.before, x, x := np.empty_like(x))
+        np.einsum("stc,tc->sc", windows(x, len(rows), 1, stencil.taps, stencil.dilation), weight, out=out)
+        out += op.bias
+        if op.after:
+            activate(op.after, out, out)
+
+    return Kernel(run, max(cached_rows(node.channels), 4 * stencil.span))

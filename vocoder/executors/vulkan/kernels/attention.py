@@ -1,0 +1,157 @@
+"""Attention over a whole clip, on the convolution and softmax kernels.
+
+Keys and values are packed as the weights of two one-tap convolutions. Then one block of queries after another
+goes through the first, the softmax and the second, so that memory is linear in the clip's length.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from vocoder.arrays import Floats
+from vocoder.executors.vulkan.capabilities import Capabilities
+from vocoder.executors.vulkan.kernels.conv import conv
+from vocoder.executors.vulkan.kernels.kernel import F32, THREADS, Kernel, Launch, Target, ceil_div, octets
+from vocoder.executors.vulkan.kernels.reductions import softmax
+from vocoder.executors.vulkan.kernels.routine import ArenaWeights, Dispatch, Routine, Site, Stage, Tensor
+from vocoder.graph.node import Node
+from vocoder.graph.ops import MASKED, Attention, Conv, Op, Softmax
+
+KEY_UNIT = 64  # keys are padded to a multiple of this, and so of any fragment's sides
+# A block has enough queries to keep the cores busy, and few enough for a dispatch to end soon.
+QUERIES_PER_CORE, MIN_QUERIES, MAX_QUERIES = 16, 256, 2048
+# Each of 45,000 equal shares would be subnormal in fp16. Times this it is not, and 1 still fits.
+SHARE_GAIN = 1 << 15
+# Rows that softmax shaders are compiled for. Each also takes shorter ones, and the last any at all.
+SOFTMAX_WIDTHS = (256, 2048, 8192, 1 << 20)
+
+
+def block_queries(device: Capabilities) -> int:
+    """Clips can share a window only if each is one block."""
+    return max(MIN_QUERIES, min(QUERIES_PER_CORE * device.cores // MIN_QUERIES * MIN_QUERIES, MAX_QUERIES))
+
+
+def padded_keys(frames: int) -> int:
+    return ceil_div(frames, KEY_UNIT) * KEY_UNIT
+
+
+def softmax_width(keys: int, device: Capabilities) -> int:
+    if device.kind == "software":  # where each further shader costs seconds
+        return SOFTMAX_WIDTHS[-1]
+    return next((width for width in SOFTMAX_WIDTHS if width >= keys), SOFTMAX_WIDTHS[-1])
+
+
+def attention(node: Node, op: Attention, target: Target) -> Routine:
+    q, k, v = node.inputs
+    block, gain = block_queries(target.capabilities), 1 if target.half_sums else SHARE_GAIN
+    packings = _Packing(k, q, target, rows_are_columns=True), _Packing(v, v, target, rows_are_columns=False)
+    score_bytes, share_bytes = 4, target.row_bytes(replace(v, channels=8)) // 8
+
+    @cache
+    def kernels(keys: int) -> tuple[Kernel, Kernel, Kernel]:
+        """For up to `keys`, a power of two. The exact number is an argument, so few shaders serve all."""
+        scores, shares = replace(q, channels=keys, wide=True), replace(v, channels=keys)
+        widest = replace(scores, channels=softmax_width(keys, target.capabilities))
+        normalise = Softmax(log=False)
+        return (
+            _product(q, scores, 1 / op.scale, target),
+            softmax(replace(widest.apply(normalise), wide=v.wide), normalise, target),
+            _product(shares, node, gain, target),
+        )
+
+    def stages(site: Site) -> list[Stage]:
+        keys, bound = (
+            min(padded_keys(site.frames), site.capacity),
+            1 << (padded_keys(site.frames) - 1).bit_length(),
+        )
+        first, second, third = kernels(bound)
+        scoring, sharing, summing = (kernel.launch(min(bound, block), 1) for kernel in (first, second, third))
+        sharing = sharing._replace(
+            shader=replace(sharing.shader, constants=(*sharing.shader.constants, ("Y_GAIN", gain)))
+        )
+
+        # The shares come first, because a tile that overhangs their block reads on, for rows that it drops.
+        shares_at = site.scratch_at
+        scores_at = shares_at + site.capacity * block * share_bytes // 16
+        keys_at = scores_at + site.capacity * block * score_bytes // 16
+        values_at = keys_at + site.capacity // KEY_UNIT * packings[0].size(KEY_UNIT)
+        packed = [
+            ArenaWeights(at, p.size(keys)) for at, p in zip((keys_at, values_at), packings, strict=True)
+        ]
+        result = [[p.dispatch(site, keys, to) for p, to in zip(packings, packed, strict=True)], []]
+
+        flops = 2 * min(keys, block) * keys * site.pieces * node.channels
+        for start in range(0, keys, block):
+            rows = range(start, start + block)
+            # Moved back, so that the block's first row lies at the start of their space.
+            scores = Tensor(scores_at - start * keys * score_bytes // 16, 1, node.extra, keys)
+            shares = Tensor(shares_at - start * keys * share_bytes // 16, 1, node.extra, keys)
+            # One block's scores are made beside the sums of the block before it.
+            result[-1].append(
+                Dispatch(scoring, site.tensor(q), scores, first.arguments, flops, rows, packed[0])
+            )
+            result.append([Dispatch(sharing, scores, shares, second.arguments, rows=rows)])
+            result.append(
+                [Dispatch(summing, shares, site.tensor(node), third.arguments, flops, rows, packed[1])]
+            )
+        return result
+
+    packed_bytes = 16 * ceil_div(sum(packing.size(KEY_UNIT) for packing in packings), KEY_UNIT)
+    return Routine(stages, block * (score_bytes + share_bytes) + packed_bytes, lambda: _places(target))
+
+
+def _product(x: Node, y: Node, scale: float, target: Target) -> Kernel:
+    """y = x . weights / scale, for weights that are in the arena."""
+    op = Conv(np.broadcast_to(np.float32(0), (1, x.channels, y.channels)))
+    return conv(replace(y, op=op, inputs=(x,)), op, target, scale)
+
+
+def _places(target: Target) -> Floats:
+    """What pack_weights.comp needs to know of a fragment."""
+    order = target.fragment_order
+    return (
+        np.zeros(4, np.float32)
+        if order is None
+        else order.reshape(len(order), -1, 8).transpose(1, 0, 2).astype(np.float32)
+    )
+
+
+@dataclass(frozen=True)
+class _Packing:
+    """`source` as the weights of a convolution whose input is stored as `operand` is."""
+
+    source: Node
+    operand: Node
+    target: Target
+    rows_are_columns: bool
+
+    def size(self, keys: int) -> int:
+        """For one piece, in 16-byte units."""
+        storage = self.target.storage(self.operand)
+        wide = storage == F32 or not self.target.matrices_for(storage)
+        return self._shape(keys)[1] // 4 + self._octets(keys) * (2 if wide else 1)
+
+    def dispatch(self, site: Site, keys: int, to: ArenaWeights) -> Dispatch:
+        storage, x = self.target.storage(self.operand), site.tensor(self.source)
+        matrices = self.target.matrices_for(storage)
+        fragment = {"FRAGMENTS": True, "K": matrices.k, "N": matrices.n} if matrices else {}
+        shader = self.target.shader(
+            "pack_weights", replace(self.operand, op=Op(), inputs=(self.source,)), **fragment
+        )
+        arguments = (*self._shape(keys), to.stride, self.rows_are_columns, MASKED)
+        return Dispatch(
+            Launch(shader, ceil_div(self._octets(keys), THREADS)), x, x._replace(at=to.at), arguments
+        )
+
+    def _shape(self, keys: int) -> tuple[int, int]:
+        """Inputs and columns."""
+        channels = 8 * octets(self.source.channels)
+        return (channels, keys) if self.rows_are_columns else (keys, channels)
+
+    def _octets(self, keys: int) -> int:
+        inputs, columns = self._shape(keys)
+        matrices = self.target.matrices_for(self.target.storage(self.operand))
+        k, n = (matrices.k, matrices.n) if matrices else (8, 8)
+        assert KEY_UNIT % k == KEY_UNIT % n == 0
+        return ceil_div(inputs, k) * ceil_div(columns, n) * k * n // 8
