@@ -12,6 +12,7 @@
 
 layout(constant_id = 10) const uint TAPS = 3;
 layout(constant_id = 6) const bool SNAKE = false;  // in place of an ACTIVATION
+layout(constant_id = 61) const bool RESIDUAL_FIRST = false;  // so that the snake acts on it too
 
 const uint NO_RESIDUAL = 0xffffffffu;
 
@@ -47,6 +48,7 @@ Stored fetch_residual(Target to) {
 void finish(Target to, uint column, Octet sum, Stored residual) {
     if (!to.wanted) return;
     sum = sum * scale + parameter(column);
+    if (RESIDUAL_FIRST) sum += widen(Y_TYPE, residual);
     sum = SNAKE ? snake(sum, column_octets() + 2 * to.octet) : activate(sum, slope, to.octet);
-    store(to.row, to.octet, sum + widen(Y_TYPE, residual));
+    store(to.row, to.octet, RESIDUAL_FIRST ? sum : sum + widen(Y_TYPE, residual));
 }

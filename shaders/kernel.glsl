@@ -13,7 +13,7 @@ layout(local_size_x_id = 0) in;
 layout(constant_id = 0) const uint THREADS = 64;
 layout(constant_id = 1) const uint X_TYPE = F32;
 layout(constant_id = 2) const uint Y_TYPE = F32;
-layout(constant_id = 30) const uint Y_GAIN = 1;  // lifts values that would underflow 16 bits; the reader undoes it
+layout(constant_id = 60) const uint Y_GAIN = 1;  // lifts values that would underflow 16 bits; the reader undoes it
 
 const uint ZERO = 0, REPEAT = 1, REFLECT = 2;
 layout(constant_id = 3) const uint EDGE = ZERO;

@@ -59,6 +59,10 @@ def _conv_with_snake(x: Node) -> Node:
     return snake(_transposed_conv(x))
 
 
+def _residual_then_snake(x: Node) -> Node:
+    return snake(layers.linear(x, weight(x.channels, x.channels)) + values(x.channels) + x)
+
+
 def _filtered_norm(x: Node) -> Node:
     gain, bias = values(2, x.channels)
     filtered = layers.depthwise_conv(x, weight(x.channels, 1, 7)) + values(x.channels)
@@ -103,7 +107,10 @@ def _primitives(x: Node) -> Node:
 
 def _inverse_stft(x: Node) -> Node:
     window = SeededWeights().take("window", 2 * x.channels - 2)
-    return layers.inverse_stft(x.unary("cos"), x.unary("sin"), window, hop=11, trim=16)
+    magnitude = x.unary("sqr").binary("min", 100.0)
+    return layers.inverse_stft(
+        magnitude * x.unary("cos"), magnitude * x.unary("sin"), window, hop=11, trim=16
+    )
 
 
 CASES = (
@@ -121,6 +128,7 @@ CASES = (
     Case("convolution, reflected", 21, 67, _reflected_conv, on_matrices=True),
     Case("transposed convolution", 43, 131, _transposed_conv, on_matrices=True),
     Case("convolution with snake", 43, 67, _conv_with_snake, on_matrices=True),
+    Case("convolution with residual, then snake", 43, 67, _residual_then_snake, on_matrices=True),
     Case("filter", 13, 67, lambda x: layers.upsample(x, values(12))),
     Case("layer norm", 523, 11, _filtered_norm),
     Case("layer norm, adaptive", 43, 19, _adaptive_norm, integers=True),

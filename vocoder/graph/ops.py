@@ -61,6 +61,13 @@ class Conv(Op):
     input_slope: float = 1.0
     activation: "Unary | Snake | None" = None
 
+    @property
+    def is_matrix(self) -> bool:
+        """Whether it only multiplies each row by `weight[0]`."""
+        return (
+            self.stencil == POINTWISE and self.bias is None and self.input_slope == 1 and not self.activation
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Filter(Op):

@@ -14,6 +14,7 @@ from vocoder.graph.stencil import Stencil
 QUERIES = 384  # per block: enough to pay for BLAS repacking all keys and values
 # A key this far below the best has no weight to speak of. Further down lie subnormals, which stall BLAS.
 LOWEST_SCORE = -60.0
+PRODUCT_COST = 10.0  # for a few hundred keys. With more, a clip has work for every core anyway
 
 
 def rotary(node: Node, op: Rotary) -> Kernel:
@@ -39,7 +40,7 @@ def scores(node: Node, op: Scores) -> Kernel:
             result[part, :, : product.shape[2]] = product.swapaxes(0, 1) * op.scale
         out[:] = result.reshape(-1, node.channels)[rows.start % op.heads :][: len(rows)]
 
-    return Kernel(run, QUERIES * op.heads)
+    return Kernel(run, QUERIES * op.heads, cost=PRODUCT_COST)
 
 
 def weighted_sum(node: Node, op: WeightedSum) -> Kernel:
@@ -49,7 +50,7 @@ def weighted_sum(node: Node, op: WeightedSum) -> Kernel:
             sums = _by_head(weights[part], op.heads)[:, :, : len(v[keys])] @ _by_head(v[keys], op.heads)
             out[part] = sums.swapaxes(0, 1).reshape(-1, node.channels)
 
-    return Kernel(run, QUERIES)
+    return Kernel(run, QUERIES, cost=PRODUCT_COST)
 
 
 def attention(node: Node, op: Attention) -> Kernel:
@@ -61,7 +62,7 @@ def attention(node: Node, op: Attention) -> Kernel:
         np.matmul(terms, v, out=out)
         out /= terms.sum(axis=1, keepdims=True)
 
-    return Kernel(run, QUERIES)
+    return Kernel(run, QUERIES, cost=PRODUCT_COST)
 
 
 def _windows(stencil: Stencil, queries: range, length: int) -> Iterator[tuple[slice, slice]]:

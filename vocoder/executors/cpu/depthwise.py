@@ -14,14 +14,17 @@ from vocoder.graph.ops import DepthwiseConv
 
 def depthwise_conv(node: Node, op: DepthwiseConv) -> Kernel:
     stencil, weight = op.stencil, np.ascontiguousarray(op.weight)
+    snakes = bool(op.before) + bool(op.after)
 
     def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
         x = read(inputs[0], stencil.source(rows))
         if op.before:
-            activate(op.before, x, x := np.empty_like(x))
+            snaked = np.empty_like(x)
+            activate(op.before, x, snaked)
+            x = snaked
         np.einsum("stc,tc->sc", windows(x, len(rows), 1, stencil.taps, stencil.dilation), weight, out=out)
         out += op.bias
         if op.after:
             activate(op.after, out, out)
 
-    return Kernel(run, max(cached_rows(node.channels), 4 * stencil.span))
+    return Kernel(run, max(cached_rows(node.channels), 4 * stencil.span), cost=2 + 2.5 * snakes)

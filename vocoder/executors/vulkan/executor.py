@@ -7,7 +7,7 @@ from vocoder.executors.executor import Executor, Precision
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.kernels.attention import KEY_UNIT, block_queries, padded_keys
 from vocoder.executors.vulkan.kernels.kernel import Target
-from vocoder.executors.vulkan.kernels.lowering import ending_on_host
+from vocoder.executors.vulkan.kernels.lowering import for_gpu
 from vocoder.executors.vulkan.program import Program
 from vocoder.executors.vulkan.shader import Shader
 from vocoder.executors.vulkan.windows import Shape, fill_windows, room, round_up
@@ -22,7 +22,7 @@ FLOPS_PER_CORE = 4e9
 
 class VulkanExecutor(Executor):
     def __init__(self, graph: Graph, gpu: Gpu, precision: Precision, *, half_sums: bool = False) -> None:
-        super().__init__(ending_on_host(graph))
+        super().__init__(for_gpu(graph))
         if precision == "split" and not gpu.capabilities.matrices:
             raise DeviceError("it has no cooperative matrices, which split needs")
         self.gpu, self.precision = gpu, precision

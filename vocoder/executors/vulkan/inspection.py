@@ -10,6 +10,7 @@ from vocoder.executors.vulkan.driver.commands import Timestamps
 from vocoder.executors.vulkan.driver.device import Buffer
 from vocoder.executors.vulkan.executor import VulkanExecutor
 from vocoder.executors.vulkan.gpu import Gpu
+from vocoder.executors.vulkan.kernels.fusions import Polar
 from vocoder.executors.vulkan.kernels.kernel import BF16, F16
 from vocoder.executors.vulkan.windows import Shape
 from vocoder.executors.vulkan.workspace import Workspace
@@ -34,7 +35,8 @@ def trace(executor: VulkanExecutor, piece: Piece, as_if_frames: int = 0) -> Iter
     for level in program.levels:
         workspace = _run(executor, piece, [level], as_if_frames)
         for node in level:
-            if not program.kernels[node].to_host:
+            # A polar tensor has no twin in the naive graph to be compared with.
+            if not (program.kernels[node].to_host or isinstance(node.op, Polar)):
                 stored = _download(executor.gpu, workspace.arena, _extent(workspace, node, piece))
                 rows = _widen(stored, program.target.storage(node)).reshape(node.rows(piece.frames), -1)
                 yield node, rows[:, : node.channels]

@@ -56,7 +56,9 @@ def attention(node: Node, op: Attention, target: Target) -> Routine:
         normalise = Softmax(log=False)
         return (
             _product(q, scores, 1 / op.scale, target),
-            softmax(replace(widest.apply(normalise), wide=v.wide), normalise, target),
+            softmax(replace(widest.apply(normalise), wide=v.wide), normalise, target).specialised(
+                Y_GAIN=gain
+            ),
             _product(shares, node, gain, target),
         )
 
@@ -67,9 +69,6 @@ def attention(node: Node, op: Attention, target: Target) -> Routine:
         )
         first, second, third = kernels(bound)
         scoring, sharing, summing = (kernel.launch(min(bound, block), 1) for kernel in (first, second, third))
-        sharing = sharing._replace(
-            shader=replace(sharing.shader, constants=(*sharing.shader.constants, ("Y_GAIN", gain)))
-        )
 
         # The shares come first, because a tile that overhangs their block reads on, for rows that it drops.
         shares_at = site.scratch_at

@@ -39,6 +39,17 @@ class Kernel:
     weights: Callable[[], Array] | None = None  # called once, on a worker thread
     to_host: bool = False  # writes the host buffer in place of the arena
 
+    def specialised(self, **constants: int) -> "Kernel":
+        """With further constants in whichever shader it launches."""
+
+        def launch(rows: int, pieces: int) -> Launch:
+            made = self.launch(rows, pieces)
+            return made._replace(
+                shader=replace(made.shader, constants=(*made.shader.constants, *constants.items()))
+            )
+
+        return replace(self, launch=launch)
+
 
 @dataclass(frozen=True)
 class Target:

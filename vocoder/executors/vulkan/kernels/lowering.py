@@ -7,6 +7,7 @@ from vocoder.executors.vulkan.kernels import (
     attention,
     conv,
     filters,
+    fusions,
     norms,
     pointwise,
     reductions,
@@ -19,6 +20,7 @@ from vocoder.executors.vulkan.kernels.kernel import Kernel, Target
 from vocoder.executors.vulkan.kernels.routine import Routine
 from vocoder.graph import ops
 from vocoder.graph.node import Graph, Node
+from vocoder.graph.patterns import rewrite
 
 KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel | Routine]] = {
     ops.Input: transfer.load_input,
@@ -28,6 +30,8 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel | Routine]] = {
     ops.Binary: pointwise.binary,
     ops.ScaledSum: pointwise.scaled_sum,
     ops.Conv: conv.conv,
+    fusions.ConvThenSnake: fusions.conv_then_snake,
+    fusions.Polar: fusions.polar,
     ops.Filter: filters.fir_filter,
     ops.LayerNorm: norms.layer_norm,
     ops.GroupNorm: norms.group_norm,
@@ -45,7 +49,9 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel | Routine]] = {
 }
 
 
-def ending_on_host(graph: Graph) -> Graph:
+def for_gpu(graph: Graph) -> Graph:
+    """With the GPU's own fusions, and ending on the host."""
+    graph, _ = rewrite(graph, fusions.RULES)
     if isinstance(graph.output.op, ops.OverlapAdd):
         return graph
     return Graph(graph.output.apply(transfer.StoreOutput()).named("output"))
