@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import replace
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from vocoder.arrays import snr
 from vocoder.diagnostics.kernel_cases import values, weight
 from vocoder.errors import OutOfDeviceMemory, VocoderError
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.vulkan.kernels import attention
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.rules import fuse
@@ -91,3 +93,22 @@ def test_scores_may_exceed_fp16(gpu):
     graph = fuse(Graph(layers.attention(x, x, x)))[0]
     with on_gpu(graph, gpu, "fp16") as executor:
         assert snr(CpuExecutor(graph).run_clip(features), executor.run_clip(features)) > 60
+
+
+def test_ten_minutes_of_wide_attention_fit_a_large_gpu(vulkan_device, large_gpu, monkeypatch):
+    """Only planned and recorded, against a stand-in for the device."""
+    from vocoder.executors.vulkan.executor import VulkanExecutor
+    from vocoder.executors.vulkan.program import Bindings
+    from vocoder.executors.vulkan.windows import Shape
+
+    monkeypatch.setattr("vocoder.executors.vulkan.program.upload_weights", MagicMock())
+    gpu, x = MagicMock(capabilities=replace(large_gpu, max_allocation=1 << 32)), graph_input(768)
+    graph = fuse(Graph(layers.attention(x, x.unary("sin"), x.unary("cos"))))[0]
+    executor, commands = VulkanExecutor(graph, gpu, "fp32"), MagicMock()
+    program, frames = executor.program, executor.window_frames
+    assert frames > 2 * 45_000
+    for stage in program.stages([graph.output], Shape(frames, frames, 1), frames):
+        for node, dispatch in stage:
+            assert dispatch.flops <= program.submission_flops
+            program.record(commands, node, dispatch, 1, Bindings(frames, None, None))
+    assert commands.dispatch.call_count == 2 + 3 * -(-frames // attention.MAX_QUERIES)

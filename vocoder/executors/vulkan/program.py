@@ -117,4 +117,6 @@ class Program:
 
 
 def _pack(values: Sequence[int | float]) -> bytes:
-    return struct.pack("".join("f" if isinstance(value, float) else "i" for value in values), *values)
+    """Integers wrap as in a shader, which brings an address that lies far before the arena back into it."""
+    words = [value if isinstance(value, float) else value % (1 << 32) for value in values]
+    return struct.pack("".join("f" if isinstance(word, float) else "I" for word in words), *words)

@@ -45,58 +45,50 @@ def softmax_width(keys: int, device: Capabilities) -> int:
 def attention(node: Node, op: Attention, target: Target) -> Routine:
     q, k, v = node.inputs
     block, gain = block_queries(target.capabilities), 1 if target.half_sums else SHARE_GAIN
-    packings = _Packing(k, q, target, rows_are_columns=True), _Packing(v, v, target, rows_are_columns=False)
-    score_bytes, share_bytes = 4, target.row_bytes(replace(v, channels=8)) // 8
+    pack_k, pack_v = _Packing(k, q, target, rows_are_columns=True), _Packing(v, v, target, False)
+    score_bytes, share_bytes = 4, 4 if target.storage(v) == F32 else 2
 
     @cache
-    def kernels(keys: int) -> tuple[Kernel, Kernel, Kernel]:
-        """For up to `keys`, a power of two. The exact number is an argument, so few shaders serve all."""
-        scores, shares = replace(q, channels=keys, wide=True), replace(v, channels=keys)
-        widest = replace(scores, channels=softmax_width(keys, target.capabilities))
-        normalise = Softmax(log=False)
-        return (
-            _product(q, scores, 1 / op.scale, target),
-            softmax(replace(widest.apply(normalise), wide=v.wide), normalise, target).specialised(
-                Y_GAIN=gain
-            ),
-            _product(shares, node, gain, target),
+    def kernels(most: int) -> tuple[Kernel, Kernel, Kernel]:
+        """For up to `most` keys, a power of two. Their number is an argument, so few shaders serve all."""
+        scores, shares = replace(q, channels=most, wide=True), replace(v, channels=most)
+        widest, along_rows = (
+            replace(scores, channels=softmax_width(most, target.capabilities)),
+            Softmax(False),
         )
+        share = softmax(widest.apply(along_rows).stored(wide=v.wide), along_rows, target)
+        score, add_up = _product(q, scores, 1 / op.scale, target), _product(shares, node, gain, target)
+        return score, share.specialised(Y_GAIN=gain), add_up
 
     def stages(site: Site) -> list[Stage]:
-        keys, bound = (
-            min(padded_keys(site.frames), site.capacity),
-            1 << (padded_keys(site.frames) - 1).bit_length(),
-        )
-        first, second, third = kernels(bound)
-        scoring, sharing, summing = (kernel.launch(min(bound, block), 1) for kernel in (first, second, third))
+        keys = min(padded_keys(site.frames), site.capacity)
+        most = 1 << (padded_keys(site.frames) - 1).bit_length()
+        score, share, add_up = kernels(most)
+        queries, out = site.tensor(q), site.tensor(node)
+        flops = 2 * min(keys, block) * keys * site.pieces * node.channels
 
         # The shares come first, because a tile that overhangs their block reads on, for rows that it drops.
         shares_at = site.scratch_at
         scores_at = shares_at + site.capacity * block * share_bytes // 16
-        keys_at = scores_at + site.capacity * block * score_bytes // 16
-        values_at = keys_at + site.capacity // KEY_UNIT * packings[0].size(KEY_UNIT)
-        packed = [
-            ArenaWeights(at, p.size(keys)) for at, p in zip((keys_at, values_at), packings, strict=True)
-        ]
-        result = [[p.dispatch(site, keys, to) for p, to in zip(packings, packed, strict=True)], []]
+        k_weights = ArenaWeights(scores_at + site.capacity * block * score_bytes // 16, pack_k.size(keys))
+        v_at = k_weights.at + site.capacity // KEY_UNIT * pack_k.size(KEY_UNIT)
+        v_weights = ArenaWeights(v_at, pack_v.size(keys))
 
-        flops = 2 * min(keys, block) * keys * site.pieces * node.channels
-        for start in range(0, keys, block):
-            rows = range(start, start + block)
+        def step(kernel: Kernel, x: Tensor, y: Tensor, rows: range, weights: ArenaWeights | None) -> Dispatch:
+            launch = kernel.launch(min(most, block), 1)
+            return Dispatch(launch, x, y, kernel.arguments, flops if weights else 0, rows, weights)
+
+        result = [[pack_k.dispatch(site, keys, k_weights), pack_v.dispatch(site, keys, v_weights)], []]
+        for rows in (range(start, start + block) for start in range(0, keys, block)):
             # Moved back, so that the block's first row lies at the start of their space.
-            scores = Tensor(scores_at - start * keys * score_bytes // 16, 1, node.extra, keys)
-            shares = Tensor(shares_at - start * keys * share_bytes // 16, 1, node.extra, keys)
-            # One block's scores are made beside the sums of the block before it.
-            result[-1].append(
-                Dispatch(scoring, site.tensor(q), scores, first.arguments, flops, rows, packed[0])
-            )
-            result.append([Dispatch(sharing, scores, shares, second.arguments, rows=rows)])
-            result.append(
-                [Dispatch(summing, shares, site.tensor(node), third.arguments, flops, rows, packed[1])]
-            )
+            scores = Tensor(scores_at - rows.start * keys * score_bytes // 16, 1, node.extra, keys)
+            shares = Tensor(shares_at - rows.start * keys * share_bytes // 16, 1, node.extra, keys)
+            result[-1].append(step(score, queries, scores, rows, k_weights))  # beside the last block's sums
+            result.append([step(share, scores, shares, rows, None)])
+            result.append([step(add_up, shares, out, rows, v_weights)])
         return result
 
-    packed_bytes = 16 * ceil_div(sum(packing.size(KEY_UNIT) for packing in packings), KEY_UNIT)
+    packed_bytes = 16 * ceil_div(pack_k.size(KEY_UNIT) + pack_v.size(KEY_UNIT), KEY_UNIT)
     return Routine(stages, block * (score_bytes + share_bytes) + packed_bytes, lambda: _places(target))
 
 
@@ -109,11 +101,9 @@ def _product(x: Node, y: Node, scale: float, target: Target) -> Kernel:
 def _places(target: Target) -> Floats:
     """What pack_weights.comp needs to know of a fragment."""
     order = target.fragment_order
-    return (
-        np.zeros(4, np.float32)
-        if order is None
-        else order.reshape(len(order), -1, 8).transpose(1, 0, 2).astype(np.float32)
-    )
+    if order is None:
+        return np.zeros(4, np.float32)
+    return order.reshape(len(order), -1, 8).transpose(1, 0, 2).astype(np.float32)
 
 
 @dataclass(frozen=True)
