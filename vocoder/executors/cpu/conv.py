@@ -1,68 +1,104 @@
-"""Convolution as one matrix product over all taps."""
+"""Convolution as one matrix product over all taps, and what all its other forms share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from vocoder.arrays import Floats
-from vocoder.executors.cpu.kernel import CACHED_VALUES, Kernel
+from vocoder.executors.cpu.kernel import CACHED_VALUES, PACKING_ROWS, Kernel
 from vocoder.executors.cpu.pointwise import activate
 from vocoder.executors.cpu.rows import read, stretches, wanted, windows
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Conv, Snake, Unary
 
-# BLAS repacks the weights on every call, which this many rows pay for.
-MIN_PRODUCT_ROWS = 512
+MIN_PRODUCT_ROWS = 32 * PACKING_ROWS
+# With no more weights than this, repacking them for each tap costs less than gathering the input.
+FEW_WEIGHTS = 4096
+# NumPy broadcasts slowly over a last axis that is much shorter than this.
+LONG_AXIS = 512
 PRODUCTS_PER_NS = 40
 ALL = slice(None)
 
 
 def conv(node: Node, op: Conv) -> Kernel:
-    stencil = op.stencil
     taps, _, columns = op.weight.shape
     matrix = np.ascontiguousarray(op.weight).reshape(-1, columns)  # the order that BLAS packs fastest
+    bias, dilation = column_bias(op), op.stencil.dilation
+    if taps > 1 and matrix.size <= FEW_WEIGHTS:
+        return _narrow_conv(node, op, matrix)
+
+    def multiply(x: Floats, y: Floats, channels: slice) -> None:
+        gathered = np.ascontiguousarray(windows(x, len(y), 1, taps, dilation)).reshape(len(y), -1)
+        np.matmul(gathered, matrix[:, channels], out=y)
+        y += bias[channels]
+
+    block = max(4 * CACHED_VALUES // len(matrix), MIN_PRODUCT_ROWS)
+    return conv_kernel(node, op, multiply, matrix.size, block, tile=1)
+
+
+def _narrow_conv(node: Node, op: Conv, matrix: Floats) -> Kernel:
+    """The windows of every taps-th step do not overlap, so BLAS can read them where they lie."""
+    taps, width, columns = op.weight.shape
+    dilation = op.stencil.dilation
+    tile = -(-LONG_AXIS // (taps * dilation * columns)) * taps * dilation
+    bias = np.tile(column_bias(op), tile)
+
+    def multiply(x: Floats, y: Floats, _: slice) -> None:
+        clips = np.ascontiguousarray(x.reshape(-1, dilation, width).swapaxes(0, 1))  # each with dilation 1
+        by_phase = y.reshape(-1, taps, dilation, columns).swapaxes(0, 2)
+        clip, row, item = clips.strides
+        shape, strides = (*by_phase.shape[:3], len(matrix)), (clip, row, taps * row, item)
+        np.matmul(np.ndarray(shape, x.dtype, clips, 0, strides), matrix, out=by_phase)
+        y.reshape(-1, len(bias))[:] += bias
+
+    block = 2 * CACHED_VALUES // max(width, columns)
+    return conv_kernel(node, op, multiply, matrix.size, block, tile)._replace(by_channels=False)
+
+
+def conv_kernel(
+    node: Node, op: Conv, multiply: Callable[[Floats, Floats, slice], None], products: float, block: int, tile: int
+) -> Kernel:
+    """`multiply(x, y, channels)` fills y, a whole number of tiles of steps, with conv(x) + bias.
+
+    A step takes `products` multiplications, and `block` steps are best done at a time.
+    """
+    stencil = op.stencil
 
     def run(inputs: Sequence[Floats], rows: range, out: Floats, channels: slice = ALL) -> None:
-        steps = len(stencil.steps(rows))
-        x = activated_input(op, inputs[0], rows)
-        gathered = np.ascontiguousarray(windows(x, steps, 1, taps, stencil.dilation)).reshape(steps, -1)
-        if stencil.up == 1:
-            np.matmul(gathered, matrix[:, channels], out=out)
+        steps = -(-len(stencil.steps(rows)) // tile) * tile
+        x = read(inputs[0], stencil.source(rows), stencil.edge, length=steps + stencil.span - 1)
+        if op.input_slope != 1:
+            raw, x = x, np.empty_like(x)
+            activate(Unary("leaky", op.input_slope), raw, x)
+        if steps * stencil.up == len(rows) and channels is ALL:
+            y = out
+            multiply(x, out.reshape(steps, -1), channels)
         else:
-            out[:] = wanted(gathered @ matrix, stencil, rows)
-        finish(op, op.bias, inputs, rows, out, channels)
+            phases = np.empty((steps, stencil.up * out.shape[1]), np.float32)
+            multiply(x, phases, channels)
+            y = wanted(phases, stencil, rows)
+        if op.activation:
+            _activate_in_cache(op.activation, y, channels)
+        if len(inputs) > 1:
+            np.add(y, read(inputs[1], rows)[:, channels], out=out)
+        elif y is not out:
+            out[:] = y
 
     return Kernel(
         run,
-        max(4 * CACHED_VALUES // len(matrix), MIN_PRODUCT_ROWS) * stencil.up,
-        cost=1 + len(matrix) / PRODUCTS_PER_NS,
+        block_rows=-(-block // tile) * tile * stencil.up,
+        cost=2 + products / (stencil.up * node.channels * PRODUCTS_PER_NS),
+        tile_rows=tile * stencil.up,
         by_channels=stencil.up == 1,
     )
 
 
-def activated_input(op: Conv, clip: Floats, rows: range, length: int = 0) -> Floats:
-    """The rows that the convolution reads, then zeros up to `length`."""
-    x = read(clip, op.stencil.source(rows), op.stencil.edge, length)
-    if op.input_slope == 1:
-        return x
-    result = np.empty_like(x)
-    activate(Unary("leaky", op.input_slope), x, result)
-    return result
+def column_bias(op: Conv) -> Floats:
+    return np.zeros(op.weight.shape[2], np.float32) if op.bias is None else np.tile(op.bias, op.stencil.up)
 
 
-def finish(
-    op: Conv, bias: Floats | None, inputs: Sequence[Floats], rows: range, out: Floats, channels: slice
-) -> None:
-    """Bias, activation and residual, on as many rows at a time as the cache holds."""
-    activation = op.activation
-    if isinstance(activation, Snake):
-        activation = Snake(activation.alpha[channels], activation.inv_beta[channels])
-    count = round(out.size / CACHED_VALUES) if activation else 1
-    for part in stretches(range(len(out)), count):
-        y = out[part.start : part.stop]
-        if bias is not None:
-            y += bias[channels]
-        if activation:
-            activate(activation, y, y)
-        for residual in inputs[1:]:
-            y += read(residual, rows[part.start : part.stop])[:, channels]
+def _activate_in_cache(op: Unary | Snake, y: Floats, channels: slice) -> None:
+    if isinstance(op, Snake):
+        op = Snake(op.alpha[channels], op.inv_beta[channels])
+    for part in stretches(range(len(y)), round(y.size / CACHED_VALUES)):
+        activate(op, y[part.start : part.stop], y[part.start : part.stop])

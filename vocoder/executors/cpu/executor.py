@@ -91,4 +91,5 @@ class CpuExecutor(Executor):
 def _lower(node: Node, spectral_convs: bool) -> Kernel:
     if isinstance(node.op, inverse_dft.InverseDft):
         return inverse_dft.inverse_dft(node, node.op)
-    return lower(node, spectral_convs)
+    # A mel lies far from zero, and tiles would spread the rounding of that offset, which costs Vocos 5 dB.
+    return lower(node, spectral_convs and not isinstance(node.inputs[0].op, ops.Input))

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 # Values in a block: few enough to stay in the cache, and enough to hide the cost of handing over the GIL.
 CACHED_VALUES = 1 << 16
+# BLAS repacks the weights on every call, which takes as long as multiplying this many rows.
+PACKING_ROWS = 16
 
 Run = Callable[..., None]
 

@@ -22,7 +22,8 @@ def activate(op: Unary | Snake, x: Floats, out: Floats) -> None:
         wave *= op.inv_beta
         np.add(x, wave, out=out)
     elif op.kind == "leaky":
-        (np.maximum if op.slope <= 1 else np.minimum)(x, x * np.float32(op.slope), out=out)
+        scaled = np.multiply(x, op.slope, out=None if np.may_share_memory(x, out) else out)
+        (np.maximum if op.slope <= 1 else np.minimum)(x, scaled, out=out)
     elif op.kind == "gelu":
         _gelu(x, out)
     elif op.kind == "silu":

@@ -5,77 +5,67 @@ convolution is one channel-mixing product per point. A real point takes one real
 complex ones three, so every step is a real matrix product for BLAS.
 """
 
-from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
 from vocoder.arrays import Array, Floats
-from vocoder.executors.cpu.conv import ALL, PRODUCTS_PER_NS, activated_input, finish
-from vocoder.executors.cpu.kernel import CACHED_VALUES, Kernel
+from vocoder.executors.cpu.conv import column_bias, conv_kernel
+from vocoder.executors.cpu.kernel import CACHED_VALUES, PACKING_ROWS, Kernel
 from vocoder.executors.cpu.rows import windows
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Conv
 
-TILE_SIZES = range(6, 33, 2)
+TILE_SIZES = range(4, 33, 2)
 # Four more real points would cost 15 dB. The others lie on the unit circle, as a DFT's do, and cost none.
-REAL_POINTS = (1, -1, 0.5, -0.5, 2, -2, 0, np.inf)
+REAL_POINTS = (1, -1, 0, np.inf, 0.5, -2, 2, -0.5)
 # Transformed weights may take this multiple of the plain ones, or this many values, whichever is more.
 MAX_GROWTH, FREE_VALUES = 2.5, 4_000_000
-# What a value's extra trips through memory cost, in multiplications.
-TRAFFIC = 60
+# What a value's trip through memory costs, in multiplications.
+TRAFFIC = 20
 MIN_PRODUCT_ROWS = 128
+# Tiles are chosen for a tensor of this many rows. Larger ones would make streams wait for their weights.
+USUAL_ROWS = 1024
 
 
 def best_tile(op: Conv) -> int | None:
     """The tile size that makes this convolution cheapest, or None if it is cheaper without tiles."""
     taps, inputs, outputs = op.weight.shape
-    costs: dict[int | None, float] = {None: op.weight.size}
-    room = max(MAX_GROWTH * op.weight.size, FREE_VALUES)
-    for size in TILE_SIZES if op.stencil.up == 1 else ():
-        if size > taps and len(_planes(size)) * inputs * outputs <= room:
-            costs[size] = _step_cost(op, size)
+    packing = inputs * outputs * PACKING_ROWS / USUAL_ROWS
+    costs: dict[int | None, float] = {None: taps * (inputs * (outputs + TRAFFIC / 2) + packing)}
+    for size in TILE_SIZES:
+        planes = len(_planes(size))
+        if size > taps and planes * inputs * outputs <= max(MAX_GROWTH * op.weight.size, FREE_VALUES):
+            costs[size] = _products(op, size) + planes * packing
     return min(costs, key=costs.__getitem__)
 
 
 def spectral_conv(node: Node, op: Conv, size: int) -> Kernel:
-    taps, width, _ = op.weight.shape
+    taps, width, columns = op.weight.shape
     forward, of_weights, inverse = _transforms(size, taps)
     planes, hop, dilation = len(forward), len(inverse), op.stencil.dilation
-    mixers = (of_weights @ op.weight.reshape(taps, -1)).reshape(planes, width, -1)
+    mixers = (of_weights @ op.weight.reshape(taps, -1)).reshape(planes, width, columns)
+    bias = column_bias(op)
 
-    def run(inputs: Sequence[Floats], rows: range, out: Floats, channels: slice = ALL) -> None:
+    def multiply(x: Floats, y: Floats, channels: slice) -> None:
         # A dilated convolution is a plain one on `dilation` interleaved clips, here side by side.
-        tiles = -(-len(rows) // (hop * dilation))
-        x = activated_input(op, inputs[0], rows, length=(tiles * hop + taps - 1) * dilation)
+        tiles = len(y) // (hop * dilation)
         spectra = np.empty((planes, tiles, dilation * width), np.float32)
         stretches = windows(x.reshape(-1, dilation * width), tiles, hop, size)
-        np.matmul(forward, stretches, out=spectra.transpose(1, 0, 2))
+        np.matmul(forward, stretches, out=spectra.swapaxes(0, 1))
         mixed = spectra.reshape(planes, -1, width) @ mixers[..., channels]
-        if op.bias is not None:
-            mixed[0] += op.bias[channels]  # the point 1, which every row gets in full
-        by_tile = mixed.reshape(planes, tiles, -1).transpose(1, 0, 2)
-        if channels is ALL and len(rows) == tiles * hop * dilation:
-            np.matmul(inverse, by_tile, out=out.reshape(tiles, hop, -1))
-        else:
-            out[:] = (inverse @ by_tile).reshape(-1, out.shape[1])[: len(rows)]
-        finish(op, None, inputs, rows, out, channels)
+        mixed[0] += bias[channels]  # the point 1, which every row gets in full
+        np.matmul(inverse, mixed.reshape(planes, tiles, -1).swapaxes(0, 1), out=y.reshape(tiles, hop, -1))
 
-    product_rows = max(2 * CACHED_VALUES // (planes * width), MIN_PRODUCT_ROWS)
-    return Kernel(
-        run,
-        -(-product_rows // dilation) * dilation * hop,
-        cost=1 + _step_cost(op, size) / node.channels / PRODUCTS_PER_NS,
-        tile_rows=hop * dilation,
-        by_channels=True,
-    )
+    block = max(2 * CACHED_VALUES // width, MIN_PRODUCT_ROWS * hop)
+    return conv_kernel(node, op, multiply, _products(op, size), block, tile=hop * dilation)
 
 
-def _step_cost(op: Conv, size: int) -> float:
-    """In multiplications."""
+def _products(op: Conv, size: int) -> float:
+    """For each step."""
     taps, inputs, outputs = op.weight.shape
     hop = size - taps + 1
-    transforms = inputs * (size + TRAFFIC / 2) + outputs * (hop + TRAFFIC / 2)
+    transforms = inputs * (size + TRAFFIC) + outputs * (hop + TRAFFIC)
     return float(len(_planes(size)) * (inputs * outputs + transforms) / hop)
 
 

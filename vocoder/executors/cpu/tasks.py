@@ -8,13 +8,11 @@ from typing import NamedTuple
 
 from vocoder.arrays import Floats
 from vocoder.executors.cpu.crew import Task
-from vocoder.executors.cpu.kernel import Kernel
+from vocoder.executors.cpu.kernel import PACKING_ROWS, Kernel
 from vocoder.executors.cpu.rows import stretches
 
 # What a task costs while it holds the GIL or waits for it, in a kernel's unit of cost.
 HANDOVER = 100_000
-# BLAS repacks the weights on every call, which takes as long as multiplying this many rows.
-PACKING_ROWS = 16
 # With fewer rows than this for each thread, they divide a product's channels instead.
 MIN_ROWS = 64
 MIN_CHANNELS = 64
