@@ -1,17 +1,58 @@
+import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from vocoder.arrays import snr
+from vocoder.definition import Definition
 from vocoder.diagnostics.kernel_cases import values, weight
+from vocoder.executors.cpu import spectral
 from vocoder.executors.cpu.executor import CpuExecutor
-from vocoder.executors.cpu.spectral import best_tile
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
+from vocoder.graph.rules import fuse
+from vocoder.mel.speech import speech_like_mel
+from vocoder.sources import locate
 
 
-@given(st.sampled_from([5, 7, 11]), st.integers(1, 9), st.integers(1, 3000))
+def assert_tiles_equal_direct(conv, frames):
+    assert spectral.best_tile(conv.op)
+    naive = Graph((conv + values(1, conv.channels)).leaky(0.1))
+    x = values(naive.input.channels, frames)
+    tiled = CpuExecutor(fuse(naive)[0], spectral_convs=True)
+    assert snr(CpuExecutor(naive).run_clip(x), tiled.run_clip(x)) > 115
+
+
+def hidden(channels):
+    """A convolution of the input itself is never tiled."""
+    return graph_input(channels).unary("sin")
+
+
+@given(st.sampled_from([3, 5, 7, 11]), st.integers(1, 9), st.integers(1, 3000))
 def test_it_equals_direct_convolution(taps, dilation, frames):
-    graph = Graph(layers.conv(graph_input(101), weight(97, 101, taps), dilation))
-    assert best_tile(graph.output.op)
-    x = values(101, frames)
-    assert snr(CpuExecutor(graph).run_clip(x), CpuExecutor(graph, spectral_convs=True).run_clip(x)) > 115
+    assert_tiles_equal_direct(layers.conv(hidden(101), weight(137, 101, taps), dilation), frames)
+
+
+@given(st.integers(2, 5), st.integers(1, 700))
+def test_it_equals_direct_transposed_convolution(stride, frames):
+    conv = layers.conv_transposed(hidden(301), weight(301, 97, 2 * stride), stride, trim=stride // 2)
+    assert_tiles_equal_direct(conv, frames)
+
+
+@pytest.mark.parametrize("size", spectral.TILE_SIZES)
+def test_every_tile_size_is_exact(size):
+    for taps in range(2, size):
+        forward, of_weights, inverse = spectral._transforms(size, taps)
+        x, w = values(size, 1)[:, 0], values(taps, 1)[:, 0]
+        assert np.allclose(inverse @ ((forward @ x) * (of_weights @ w)), np.correlate(x, w), atol=1e-4)
+        assert (inverse[:, 0] == 1).all()  # the bias relies on it
+
+
+def test_windows_of_a_trained_model_equal_the_whole(data):
+    """Each window has tiles of its own, and trained weights amplify their rounding."""
+    definition = Definition.read(locate(data / "hifigan-lj-v2/generator_v2", None))
+    executor = CpuExecutor(fuse(definition.graph)[0], spectral_convs=True)
+    mel = speech_like_mel(definition.architecture.recipe, 120)
+    whole = executor.run_clip(mel)
+    executor.window_frames = executor.context.margin + 33
+    assert snr(whole, executor.run_clip(mel)) >= 90

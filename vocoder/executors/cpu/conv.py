@@ -56,7 +56,12 @@ def _narrow_conv(node: Node, op: Conv, matrix: Floats) -> Kernel:
 
 
 def conv_kernel(
-    node: Node, op: Conv, multiply: Callable[[Floats, Floats, slice], None], products: float, block: int, tile: int
+    node: Node,
+    op: Conv,
+    multiply: Callable[[Floats, Floats, slice], None],
+    products: float,
+    block: int,
+    tile: int,
 ) -> Kernel:
     """`multiply(x, y, channels)` fills y, a whole number of tiles of steps, with conv(x) + bias.
 
@@ -87,7 +92,7 @@ def conv_kernel(
     return Kernel(
         run,
         block_rows=-(-block // tile) * tile * stencil.up,
-        cost=2 + products / (stencil.up * node.channels * PRODUCTS_PER_NS),
+        cost=2 + 3 * bool(op.activation) + products / (stencil.up * node.channels * PRODUCTS_PER_NS),
         tile_rows=tile * stencil.up,
         by_channels=stencil.up == 1,
     )
@@ -100,5 +105,5 @@ def column_bias(op: Conv) -> Floats:
 def _activate_in_cache(op: Unary | Snake, y: Floats, channels: slice) -> None:
     if isinstance(op, Snake):
         op = Snake(op.alpha[channels], op.inv_beta[channels])
-    for part in stretches(range(len(y)), round(y.size / CACHED_VALUES)):
+    for part in stretches(range(len(y)), round(y.size / (4 * CACHED_VALUES))):
         activate(op, y[part.start : part.stop], y[part.start : part.stop])

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from vocoder.executors.cpu.crew import Task, run_steps
 from vocoder.executors.cpu.kernel import Kernel
 from vocoder.executors.cpu.lowering import lower
 from vocoder.executors.cpu.tasks import Job, level_steps
-from vocoder.executors.executor import Executor
+from vocoder.executors.executor import MAX_WINDOW_FRAMES, Executor
 from vocoder.graph import ops
 from vocoder.graph.context import Piece
 from vocoder.graph.memory import plan_memory
@@ -22,6 +23,8 @@ from vocoder.graph.node import Graph, Node
 from vocoder.graph.patterns import rewrite
 
 ARENA_VALUES = 1 << 26
+# For each thread, in a window of several pieces. More would only leave the cache.
+SHARED_FRAMES = 256
 
 
 class CpuExecutor(Executor):
@@ -41,6 +44,8 @@ class CpuExecutor(Executor):
         self.window_frames = self.fit_window(affordable if self.context.divisible else sys.maxsize)
         self._arena = np.empty(0, np.float32)
         self._threads = blas().threads
+        self._shared_frames = min(affordable, MAX_WINDOW_FRAMES, SHARED_FRAMES * self._threads)
+        self._constants = {node: node.op.value for node in graph.uses if isinstance(node.op, ops.Constant)}
         self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="vocoder")
         with blas().single_threaded():
             kernels = self._pool.map(lambda node: _lower(node, spectral_convs), graph.nodes[1:])
@@ -48,7 +53,7 @@ class CpuExecutor(Executor):
 
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
         with blas().single_threaded():
-            levels = (jobs for piece in pieces for jobs in self._jobs(piece))
+            levels = (jobs for window in self._windows(pieces) for jobs in self._jobs(window))
             self._run(step for jobs in levels for step in level_steps(jobs, self._threads))
         return [piece for piece in pieces if not np.isfinite(piece.out).all()]
 
@@ -58,31 +63,51 @@ class CpuExecutor(Executor):
 
     def trace(self, piece: Piece) -> Iterator[tuple[Node, Floats]]:
         """Runs one piece, yielding each node with a view of its rows that holds until the next is taken."""
-        for level, jobs in zip(self._levels[1:], self._jobs(piece), strict=True):
+        for level, jobs in zip(self._levels[1:], self._jobs([piece]), strict=True):
             self._run(level_steps(jobs, self._threads))
             for nodes, chain in zip(level, jobs, strict=True):
                 yield from ((node, job.out) for node, job in zip(nodes, chain, strict=True))
 
-    def _jobs(self, piece: Piece) -> Iterator[list[list[Job]]]:
-        """Each level's chains, to be run before the next are taken. Then fills the piece's `out`."""
-        capacity = piece.frames + self.context.overhang
-        if len(self._arena) < capacity * self._plan.size:
-            self._arena = np.empty(capacity * self._plan.size, np.float32)
+    def _windows(self, pieces: list[Piece]) -> Iterator[list[Piece]]:
+        """Short pieces run side by side, which gives every thread large blocks."""
+        window: list[Piece] = []
+        for piece in pieces:
+            if window and sum(map(self._capacity, [*window, piece])) > self._shared_frames:
+                yield window
+                window = []
+            window.append(piece)
+        yield window
 
-        def clip(node: Node) -> Floats:
-            if isinstance(node.op, ops.Constant):
-                return node.op.value
-            start, rows = self._plan.offsets[node] * capacity, node.rows(piece.frames)
-            return self._arena[start : start + rows * node.channels].reshape(rows, node.channels)
-
-        def job(node: Node) -> Job:
-            return Job(self._kernels[node], [clip(source) for source in node.inputs], rows[node], clip(node))
-
-        rows = self.context.rows(piece)
-        clip(self.graph.input)[:] = piece.features.T
+    def _jobs(self, window: list[Piece]) -> Iterator[list[list[Job]]]:
+        """Each level's chains, to be run before the next are taken. Then fills each piece's `out`."""
+        ends = list(accumulate(self._capacity(piece) * self._plan.size for piece in window))
+        if len(self._arena) < ends[-1]:
+            self._arena = np.empty(ends[-1], np.float32)
+        clips = list(map(self._clips, window, np.split(self._arena, ends)))
+        needs = list(map(self.context.rows, window))
+        for piece, clip in zip(window, clips, strict=True):
+            clip[self.graph.input][:] = piece.features.T
         for level in self._levels[1:]:
-            yield [[job(node) for node in chain] for chain in level]
-        piece.out[:] = clip(self.graph.output)[piece.start : piece.start + len(piece.out)]
+            yield [
+                [
+                    Job(self._kernels[n], [clip[source] for source in n.inputs], rows[n], clip[n])
+                    for n in chain
+                ]
+                for clip, rows in zip(clips, needs, strict=True)
+                for chain in level
+            ]
+        for piece, clip in zip(window, clips, strict=True):
+            piece.out[:] = clip[self.graph.output][piece.start : piece.start + len(piece.out)]
+
+    def _clips(self, piece: Piece, arena: Floats) -> dict[Node, Floats]:
+        clips, capacity, frames = dict(self._constants), self._capacity(piece), piece.frames
+        for node, offset in self._plan.offsets.items():
+            values = arena[offset * capacity :][: node.rows(frames) * node.channels]
+            clips[node] = values.reshape(-1, node.channels)
+        return clips
+
+    def _capacity(self, piece: Piece) -> int:
+        return piece.frames + self.context.overhang
 
     def _run(self, steps: Iterator[list[Task]]) -> None:
         run_steps(steps, self._pool, self._threads)

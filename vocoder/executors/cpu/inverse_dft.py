@@ -11,7 +11,6 @@ from vocoder.executors.cpu.rows import read
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Conv, Op
 from vocoder.graph.patterns import Rule, tensor
-from vocoder.graph.stencil import POINTWISE
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +36,7 @@ def _frames(real: Floats, imaginary: Floats, size: int) -> Floats:
 def _recognise(root: Node, real: Node, imaginary: Node, sines: Node) -> Node | None:
     """Both sides are linear, so agreeing on one random spectrum they agree on all."""
     size, bins = root.channels, root.channels // 2 + 1
-    first, second = _plain_matrix(root), _plain_matrix(sines)
+    first, second = _matrix(root), _matrix(sines)
     if first is None or second is None or not len(first) == len(second) == bins:
         return None
     window = first[0] * size
@@ -47,11 +46,8 @@ def _recognise(root: Node, real: Node, imaginary: Node, sines: Node) -> Node | N
     return replace(root, op=InverseDft(window), inputs=(real, imaginary))
 
 
-def _plain_matrix(node: Node) -> Floats | None:
-    op = node.op
-    assert isinstance(op, Conv)
-    plain = op.stencil == POINTWISE and op.bias is None and op.input_slope == 1 and not op.activation
-    return op.weight[0] if plain else None
+def _matrix(node: Node) -> Floats | None:
+    return node.op.weight[0] if isinstance(node.op, Conv) and node.op.is_matrix else None
 
 
 RULE = Rule(

@@ -1,4 +1,8 @@
-"""Divides the work of a level among the threads."""
+"""Divides the work of a level among the threads.
+
+Every NumPy call hands the GIL over, and a process manages only about 100,000 such calls a second. So more
+threads need larger blocks, and little work is best left to few threads.
+"""
 
 import math
 from collections.abc import Iterator
@@ -11,10 +15,10 @@ from vocoder.executors.cpu.crew import Task
 from vocoder.executors.cpu.kernel import PACKING_ROWS, Kernel
 from vocoder.executors.cpu.rows import stretches
 
-# What a task costs while it holds the GIL or waits for it, in a kernel's unit of cost.
+# Nanoseconds for which one call of a kernel keeps other threads from the GIL.
 HANDOVER = 100_000
-# With fewer rows than this for each thread, they divide a product's channels instead.
-MIN_ROWS = 64
+# A product with fewer rows than this for each thread is divided by its channels instead.
+MIN_ROWS = 4 * PACKING_ROWS
 MIN_CHANNELS = 64
 
 
@@ -26,66 +30,69 @@ class Job(NamedTuple):
     rows: range
     out: Floats  # the whole clip
 
-    @property
-    def cost(self) -> float:
-        rows = len(self.rows) + PACKING_ROWS * self.kernel.by_channels
-        return rows * int(self.out.shape[1]) * self.kernel.cost
-
 
 def level_steps(chains: list[list[Job]], threads: int) -> Iterator[list[Task]]:
     """One step if there are rows enough for all threads, or else one for each link of the chains."""
-    links = [[[job] for job in jobs if job] for jobs in zip_longest(*chains)]
-    plenty = sum(len(chain[0].rows) for chain in chains) >= MIN_ROWS * _useful(chains, threads)
-    for step in [chains] if plenty else links:
-        yield _tasks(sorted(step, key=_cost, reverse=True), threads)
+    rows = sum(len(chain[0].rows) for chain in chains)
+    if rows >= MIN_ROWS * threads or rows >= MIN_ROWS * _useful(chains, threads):
+        yield _tasks(chains, threads)
+    else:
+        for links in zip_longest(*chains):
+            yield _tasks([[job] for job in links if job], threads)
 
 
 def _tasks(chains: list[list[Job]], threads: int) -> list[Task]:
-    threads, total = _useful(chains, threads), sum(map(_cost, chains))
-    tasks = [
-        task for chain in chains for task in _split(chain, max(round(threads * _cost(chain) / total), 1))
-    ]
-    return tasks if threads > 1 else [partial(_run_all, tasks)]
+    """One for each useful thread. They take blocks from one list, the dearest first so as to end together."""
+    threads, costs = _useful(chains, threads), list(map(_cost, chains))
+    blocks: list[Task] = []
+    for cost, chain in sorted(zip(costs, chains, strict=True), key=lambda pair: -pair[0]):
+        if cost:
+            blocks += _blocks(chain, threads, share=max(round(threads * cost / sum(costs)), 1))
+    return [partial(_drain, iter(blocks))] * min(threads, len(blocks))
 
 
-def _split(chain: list[Job], threads: int) -> Iterator[Task]:
+def _blocks(chain: list[Job], threads: int, share: int) -> Iterator[Task]:
+    """A multiple of `share`, the threads that this chain can keep busy."""
     kernel, _, rows, out = chain[0]
     if len(chain) == 1 and kernel.by_channels:
         # With few rows, reading the weights takes most of the time, so each core reads only its channels'.
-        blocks = max(len(rows) // (MIN_ROWS * kernel.tile_rows), 1)
-        parts = min(threads // blocks, out.shape[1] // MIN_CHANNELS)
+        parts = min(share // max(len(rows) // (MIN_ROWS * kernel.tile_rows), 1), out.shape[1] // MIN_CHANNELS)
         if parts > 1:
-            for block in stretches(rows, threads // parts, kernel.tile_rows):
+            for block in stretches(rows, share // parts, kernel.tile_rows):
                 for part in stretches(range(out.shape[1]), parts, 16):
-                    yield partial(_run_channels, chain[0], block, slice(part.start, part.stop))
+                    channels = slice(part.start, part.stop)
+                    yield partial(
+                        kernel.run, chain[0].inputs, block, out[block.start : block.stop, channels], channels
+                    )
             return
-    count = -(-len(rows) // max(job.kernel.block_rows for job in chain))
-    if kernel.tile_rows < len(rows):
-        count = -(-count // threads) * threads
-    for block in stretches(rows, count, kernel.tile_rows):
-        yield partial(_run_rows, chain, block)
+    sizes = [max(job.kernel.block_rows, int(2 * threads * HANDOVER / _row_cost(job))) for job in chain]
+    for block in stretches(rows, -(-len(rows) // (max(sizes) * share)) * share, kernel.tile_rows):
+        yield partial(_run_chain, chain, sizes, block)
 
 
 def _useful(chains: list[list[Job]], threads: int) -> int:
-    """n threads take cost / n + n * HANDOVER."""
-    return max(min(round(math.sqrt(sum(map(_cost, chains)) / HANDOVER)), threads), 1)
+    """n threads take cost / n + n * handovers."""
+    handovers = HANDOVER * max(map(len, chains))
+    return max(min(round(math.sqrt(sum(map(_cost, chains)) / handovers)), threads), 1)
 
 
 def _cost(chain: list[Job]) -> float:
-    return sum(job.cost for job in chain)
+    return sum(
+        (len(job.rows) + PACKING_ROWS * job.kernel.by_channels) * _row_cost(job) for job in chain if job.rows
+    )
 
 
-def _run_rows(chain: list[Job], block: range) -> None:
-    for kernel, inputs, rows, out in chain:
+def _row_cost(job: Job) -> float:
+    return job.kernel.cost * int(job.out.shape[1])
+
+
+def _run_chain(chain: list[Job], sizes: list[int], block: range) -> None:
+    for (kernel, inputs, rows, out), size in zip(chain, sizes, strict=True):
         own = range(max(block.start, rows.start), min(block.stop, rows.stop))
-        for part in stretches(own, -(-len(own) // kernel.block_rows), kernel.tile_rows):
+        for part in stretches(own, -(-len(own) // size), kernel.tile_rows):
             kernel.run(inputs, part, out[part.start : part.stop])
 
 
-def _run_channels(job: Job, block: range, channels: slice) -> None:
-    job.kernel.run(job.inputs, block, job.out[block.start : block.stop, channels], channels)
-
-
-def _run_all(tasks: list[Task]) -> None:
-    for task in tasks:
-        task()
+def _drain(blocks: Iterator[Task]) -> None:
+    for block in blocks:
+        block()

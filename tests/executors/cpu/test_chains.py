@@ -1,0 +1,15 @@
+from vocoder.diagnostics.kernel_cases import weight
+from vocoder.executors.cpu.chains import chained_levels
+from vocoder.graph import layers
+from vocoder.graph.node import Graph, graph_input
+
+
+def test_a_chain_ends_where_a_node_needs_other_rows_or_another_chain():
+    x = graph_input(4)
+    first = x.unary("sin")
+    second = first + x
+    left, right = (layers.conv(second, weight(4, 4, taps)) for taps in (3, 5))
+    after = left.unary("cos")
+    total = after + right
+    levels = [set(map(tuple, level)) for level in chained_levels(Graph(total))]
+    assert levels == [{(x,)}, {(first, second)}, {(left, after), (right,)}, {(total,)}]
