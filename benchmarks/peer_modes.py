@@ -2,82 +2,156 @@
 
 import copy
 import io
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 
 from tools import upstream
-from tools.upstream import Step, Upstream
-from vocoder.arrays import Floats
+from tools.upstream import Input, Upstream
+from vocoder import catalog
+from vocoder.architectures.families import read_architecture
+from vocoder.architectures.seeded import SeededWeights
+from vocoder.arrays import Floats, snr
+from vocoder.inputs.mels import Mels
+from vocoder.timing import measure
 
 Decode = Callable[[], Floats]
+
+WARM_RUNS = 4  # TorchScript profiles a function before it fuses it
+# The body's type, and whether TF32 may serve for convolutions and for other products.
+PRECISIONS = {
+    "fp32": (torch.float32, False, False),
+    "TF32 convs": (torch.float32, True, False),
+    "TF32": (torch.float32, True, True),
+    "fp16": (torch.float16, True, True),
+}
 
 
 @dataclass(frozen=True)
 class Mode:
     name: str
-    prepare: Callable[[Floats], Decode]
+    prepare: Callable[[Input], Decode]
+    uncompiled: Callable[[Input], Decode] | None = None  # the same mode without torch.compile
 
 
 class Peer:
-    def __init__(
-        self, config: Mapping[str, Any], name: str, weights: Mapping[str, Floats], on_gpu: bool
-    ) -> None:
-        self._on_gpu, self._is_bigvgan = on_gpu, "activation" in config
-        self._models = {"": upstream.build(config, name, weights)}
-        if on_gpu and self._is_bigvgan:
-            self._models["CUDA kernel"] = upstream.build(config, name, weights, cuda_kernel=True)
-        for model in self._models.values():
-            torch.nn.ModuleList([model.body, model.head]).to("cuda" if on_gpu else "cpu")
+    """A catalog model on seeded weights."""
 
-    def reference(self, mel: Floats) -> Floats:
-        """True fp32: PyTorch's default lets convolutions use TF32."""
-        _switch(tf32_convs=False, tf32_products=False, search=False)
-        return self._models[""](mel)
+    def __init__(self, name: str, device: str) -> None:
+        config, weights = catalog.catalog()[name].config, SeededWeights()
+        architecture = read_architecture(config, name)
+        self._graph, self._takes = architecture.build(weights), architecture.takes
+        self._family, self._on_gpu = architecture.family, device != "cpu"
+        # torch.istft, which `center` padding uses, waits for the GPU.
+        self._head_fits_graph = getattr(architecture, "padding", None) != "center"
+        with redirect_stdout(None):  # upstream prints as it builds
+            self._plain = self._fastest = upstream.build(config, name, weights.made)
+            self._label = ""
+            if self._on_gpu and self._family == "BigVGAN":
+                self._label = "CUDA kernel, "
+                self._fastest = upstream.build(config, name, weights.made, cuda_kernel=True)
+            elif config.get("model_type") == "dac":
+                self._label = "scripted snake, "
+                self._fastest = upstream.build_original_dac(config, name, weights.made)
+        for model in (self._plain, self._fastest):
+            torch.nn.ModuleList([model.body, model.head]).to(device)
+        self._modes = {mode.name: mode for mode in (self._gpu_modes() if self._on_gpu else self._cpu_modes())}
+
+    def mode_names(self) -> list[str]:
+        return list(self._modes)
 
     @torch.inference_mode()
-    def portable_reference(self, mel: Floats) -> Floats:
-        """As `reference`, but with the head on the CPU.
+    def portable_reference(self, frames: int) -> Floats:
+        """True fp32, with our noise, and with the head on the CPU.
 
         On long clips cuFFT does not ignore the imaginary parts of DC and Nyquist, as PyTorch documents and
         does on the CPU. Upstream's Vocos head then matches itself to only 30 dB.
         """
         _switch(tf32_convs=False, tf32_products=False, search=False)
-        model = self._models[""]
-        hidden = model.body(torch.tensor(mel, device="cuda" if self._on_gpu else "cpu")[None])
+        model = self._plain
+        with upstream.injected(self._noise(frames), model.device):
+            hidden = model.body(*model.tensors(self._takes.example(frames)))
         return copy.deepcopy(model.head).cpu()(hidden.cpu()).reshape(-1).numpy()
 
-    def modes(self, compiled: bool) -> Iterator[Mode]:
-        yield Mode("as published", self._as_published)
-        *_, (label, fastest) = self._models.items()
-        if self._on_gpu:
-            if not label:  # TF32 products cost Vocos its accuracy, so it needs a graph without them
-                yield _gpu_mode("CUDA graph", fastest.body, fastest, torch.float32, graphed=True, tf32=False)
-            for dtype, word in ((torch.float32, "TF32"), (torch.float16, "fp16")):
-                body = copy.deepcopy(fastest.body).to(dtype)
-                name = ", ".join(filter(None, (label, word)))
-                yield _gpu_mode(name, body, fastest, dtype, graphed=False)
-                yield _gpu_mode(f"{name}, CUDA graph", body, fastest, dtype, graphed=True)
-                if compiled:  # upstream's CUDA kernel cannot be traced
-                    body = torch.compile(copy.deepcopy(self._models[""].body).to(dtype), dynamic=False)
-                    yield _gpu_mode(f"torch.compile, {word}, CUDA graph", body, fastest, dtype, graphed=True)
-        else:
-            if not self._is_bigvgan:  # whose filters do not export
-                yield Mode("ONNX Runtime", self._onnx)
-            if compiled:
-                model = Upstream(torch.compile(fastest.body, dynamic=False), fastest.head)
-                yield Mode("torch.compile", lambda mel: lambda: model(mel))
+    def time(self, mode_name: str, frames: int, seconds: float) -> tuple[float, float]:
+        """Milliseconds, and the SNR against upstream's own true fp32 on the same device.
 
-    def _as_published(self, mel: Floats) -> Decode:
-        _switch(tf32_convs=True, tf32_products=False, search=False)
-        return lambda: self._models[""](mel)
+        A model with noise is timed with its own generator, and checked with fixed noise. That would take a
+        second compilation, so there a compiled mode gets the SNR of its uncompiled twin.
+        """
+        mode, given, noise = self._modes[mode_name], self._takes.example(frames), self._noise(frames)
+        _switch(tf32_convs=False, tf32_products=False, search=False)
+        with upstream.injected(noise, self._plain.device):
+            reference = self._plain(given)
+            audio = (mode.uncompiled or mode.prepare)(given)() if noise else None
+        decode = mode.prepare(given)
+        accuracy = snr(reference, decode() if audio is None else audio)
+        return 1e3 * measure(decode, seconds).median, accuracy
+
+    def _noise(self, frames: int) -> list[Floats]:
+        return upstream.our_noise(self._graph, self._takes.example_features(frames))
+
+    def _gpu_modes(self) -> Iterator[Mode]:
+        yield Mode("as published", partial(_as_published, self._plain))
+        # TF32 can cost a spectral head its accuracy, so those models need graphs without it too.
+        spectral = not isinstance(self._plain.head, torch.nn.Identity)
+        for precision in PRECISIONS if spectral else ("TF32", "fp16"):
+            resident = partial(self._resident, self._fastest, precision)
+            if precision in ("TF32", "fp16"):
+                yield Mode(f"{self._label}{precision}", partial(resident, graphed=False))
+            yield Mode(f"{self._label}{precision}, CUDA graph", resident)
+            resident = partial(self._resident, self._plain, precision)  # a CUDA kernel cannot be traced
+            yield Mode(f"torch.compile, {precision}, CUDA graph", partial(resident, compiled=True), resident)
+
+    def _cpu_modes(self) -> Iterator[Mode]:
+        published = partial(_as_published, self._plain)
+        yield Mode("as published", published)
+        if self._label:
+            yield Mode(self._label.rstrip(", "), partial(_as_published, self._fastest))
+        if isinstance(self._takes, Mels) and self._family != "BigVGAN":  # whose filters do not export
+            yield Mode("ONNX Runtime", self._onnx)
+        compiled = partial(self._resident, self._plain, "fp32", graphed=False, compiled=True)
+        yield Mode("torch.compile", compiled, published)
+
+    def _resident(
+        self, model: Upstream, precision: str, given: Input, graphed: bool = True, compiled: bool = False
+    ) -> Decode:
+        """The input is copied into tensors that stay on the device, as a CUDA graph needs."""
+        dtype, *tf32 = PRECISIONS[precision]
+        _switch(*tf32, search=True)
+        model = replace(model, body=copy.deepcopy(model.body).to(dtype))
+        resident, hosts = model.tensors(given), list(map(torch.from_numpy, upstream.arrays(given)))
+        body, head = model.body, model.head
+        if compiled:
+            torch.compiler.reset()  # or after eight compilations it would quietly stop compiling
+            body = torch.compile(body, dynamic=False)
+        inside, outside = (
+            (head, torch.nn.Identity()) if self._head_fits_graph else (torch.nn.Identity(), head)
+        )
+
+        def run() -> torch.Tensor:
+            return inside(body(*(x.to(dtype) if x.is_floating_point() else x for x in resident)).float())
+
+        with torch.inference_mode():
+            for _ in range(WARM_RUNS):  # searches and compilation cannot happen during capture
+                run()
+            step = _graphed(run) if graphed else run
+
+        @torch.inference_mode()
+        def decode() -> Floats:
+            for tensor, host in zip(resident, hosts, strict=True):
+                tensor.copy_(host)
+            return outside(step()).reshape(-1).cpu().numpy()
+
+        return decode
 
     def _onnx(self, mel: Floats) -> Decode:
         import onnxruntime
 
-        model, exported = self._models[""], io.BytesIO()
+        model, exported = self._plain, io.BytesIO()
         torch.onnx.export(model.body, (torch.tensor(mel)[None],), exported, input_names=["mel"], dynamo=False)
         session = onnxruntime.InferenceSession(exported.getvalue())
 
@@ -88,31 +162,12 @@ class Peer:
         return decode
 
 
-def _gpu_mode(
-    name: str, body: Step, model: Upstream, dtype: torch.dtype, graphed: bool, tf32: bool = True
-) -> Mode:
-    @torch.inference_mode()
-    def prepare(mel: Floats) -> Decode:
-        _switch(tf32_convs=True, tf32_products=tf32, search=True)
-        resident = torch.tensor(mel, device="cuda")[None]
-
-        def run_body() -> torch.Tensor:
-            return body(resident.to(dtype)).float()
-
-        run = _graphed(run_body) if graphed else run_body
-
-        @torch.inference_mode()
-        def decode() -> Floats:
-            resident.copy_(torch.from_numpy(mel))
-            return model.head(run()).reshape(-1).cpu().numpy()
-
-        return decode
-
-    return Mode(name, prepare)
+def _as_published(model: Upstream, given: Input) -> Decode:
+    _switch(tf32_convs=True, tf32_products=False, search=False)
+    return partial(model, given)
 
 
 def _graphed(run: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
-    run()  # algorithm searches and compilation cannot happen during capture
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         output = run()
@@ -121,6 +176,7 @@ def _graphed(run: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
         graph.replay()
         return output
 
+    replay.source = run  # the graph holds only the addresses of the weights that this keeps alive
     return replay
 
 

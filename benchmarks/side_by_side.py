@@ -1,25 +1,24 @@
 """Times vocoder and upstream PyTorch on the same seeded weights in one run, and prints ratio and SNR.
 
 python -m benchmarks.side_by_side -m bigvgan_v2_24khz_100band_256x --frames 32 256 2048 16384
+python -m benchmarks.side_by_side -m dac_44khz snac_24khz --audio-seconds 1 20
 """
 
 import argparse
 import json
+import multiprocessing
 import os
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.peer_modes import Peer
-from vocoder import Vocoder, catalog
-from vocoder.architectures.families import read_architecture
-from vocoder.architectures.seeded import SeededWeights
-from vocoder.arrays import Floats, snr
+from vocoder import Vocoder, VocoderError
+from vocoder.arrays import snr
 from vocoder.definition import Definition
-from vocoder.mel.speech import speech_like_mel
 from vocoder.runtime.engine import PROMISED_SNR
 from vocoder.timing import measure
 
@@ -35,57 +34,91 @@ class Row:
     gpu_megabytes: int | None = None
 
 
-def run(name: str, options: argparse.Namespace) -> list[Row]:
-    config, weights = catalog.catalog()[name].config, SeededWeights()
-    architecture = read_architecture(config, name)
-    definition = Definition(name, architecture, architecture.build(weights), f"seeded {config}")
-    with redirect_stdout(None):  # upstream prints as it builds
-        peer = Peer(config, name, weights.made, on_gpu=options.device != "cpu")
-    mels = {frames: speech_like_mel(architecture.recipe, frames) for frames in options.frames}
-    references = {frames: peer.portable_reference(mel) for frames, mel in mels.items()}
-    own_references = {frames: peer.reference(mel) for frames, mel in mels.items()}
+class PeerProcess:
+    """Upstream, in a process that is replaced after any failure: a CUDA error spoils all later calls."""
 
-    def timed(reference: Floats, decode: Callable[[], Floats]) -> tuple[float, float]:
-        accuracy = snr(reference, decode())
-        return 1e3 * measure(decode, options.seconds).median, accuracy
+    def __init__(self, device: str) -> None:
+        self._device = device
+        self._pool: ProcessPoolExecutor | None = None
 
-    rows = []
+    def ask(self, name: str, method: str, *arguments: object) -> Any:
+        """The result of a method of the model's `Peer`, or None if it failed."""
+        self._pool = self._pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        try:
+            return self._pool.submit(_ask_peer, name, self._device, method, *arguments).result()
+        except Exception as error:
+            print(f"{name}: upstream FAILED in {method}{arguments}: {error!r:.600}", flush=True)
+            self.close()
+            return None
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown()
+        self._pool = None
+
+
+def _ask_peer(name: str, device: str, method: str, *arguments: object) -> Any:
+    return getattr(_peer(name, device), method)(*arguments)
+
+
+@lru_cache(maxsize=1)
+def _peer(name: str, device: str) -> Any:
+    from benchmarks.peer_modes import Peer
+
+    return Peer(name, device)
+
+
+def run(name: str, peer: PeerProcess, options: argparse.Namespace) -> Iterator[Row]:
+    definition = Definition.seeded(name)
+    takes = definition.architecture.takes
+    asked = [round(seconds * takes.sample_rate / takes.hop) for seconds in options.audio_seconds or ()]
+    lengths = [takes.usable_frames(frames) for frames in asked or options.frames]
+    references = {frames: peer.ask(name, "portable_reference", frames) for frames in lengths}
+    if any(reference is None for reference in references.values()):
+        return
+
     settings = [(precision, "") for precision in options.precision] + [("auto", "1")] * options.no_matrices
     for precision, no_matrices in settings:
         os.environ["VOCODER_NO_MATRICES"] = no_matrices
-        with Vocoder.start(lambda: definition, options.device, precision) as model:
-            mode = f"{precision} ({model.precision})" if precision == "auto" else precision
-            mode, gpu = mode + ", no matrices" * bool(no_matrices), model.engine.gpu
-            print(f"{name}, seeded weights, on {model.device}: {mode}", flush=True)
-            for frames, mel in mels.items():
-                result = timed(references[frames], partial(model.decode, mel))
-                rows.append(
-                    Row(name, frames, "vocoder", mode, *result, gpu and gpu.device.peak_allocated >> 20)
+        try:
+            with Vocoder.start(lambda: definition, options.device, precision) as model:
+                mode = f"{precision} ({model.precision})" if precision == "auto" else precision
+                mode, gpu = mode + ", no matrices" * bool(no_matrices), model.engine.gpu
+                print(
+                    f"{name}, seeded weights, on {model.device}: {mode}", *model.notes, sep="; ", flush=True
                 )
-    for peer_mode in peer.modes(options.compile):
-        for frames, mel in mels.items():
-            rows.append(
-                Row(
-                    name,
-                    frames,
-                    "upstream",
-                    peer_mode.name,
-                    *timed(own_references[frames], peer_mode.prepare(mel)),
-                )
-            )
-    return rows
+                for frames, reference in references.items():
+                    decode = partial(model.decode, takes.example(frames), layout="bands-first")
+                    accuracy, speed = snr(reference, decode()), measure(decode, options.seconds)
+                    memory = gpu and gpu.device.peak_allocated >> 20
+                    yield Row(name, frames, "vocoder", mode, 1e3 * speed.median, accuracy, memory)
+        except VocoderError as error:
+            print(f"{name}: vocoder FAILED in {precision}: {error}", flush=True)
+
+    for mode in peer.ask(name, "mode_names") or ():
+        if _wanted(mode, options):
+            for frames in lengths:
+                if result := peer.ask(name, "time", mode, frames, options.seconds):
+                    yield Row(name, frames, "upstream", mode, *result)
+
+
+def _wanted(mode: str, options: argparse.Namespace) -> bool:
+    if "torch.compile" not in mode:
+        return True
+    return options.compile == [] or not set(options.compile or ()).isdisjoint(mode.split(", "))
 
 
 def report(rows: list[Row]) -> None:
     for frames in dict.fromkeys(row.frames for row in rows):
         same = [row for row in rows if row.frames == frames]
-        best = min(row.milliseconds for row in same if row.side == "upstream" and row.snr >= PROMISED_SNR)
+        rivals = [row.milliseconds for row in same if row.side == "upstream" and row.snr >= PROMISED_SNR]
         print(f"{frames} frames")
         for row in same:
-            ratio = f"{best / row.milliseconds:5.2f}x" if row.snr >= PROMISED_SNR else "not counted"
+            counted = rivals and row.snr >= PROMISED_SNR
+            ratio = f"{min(rivals) / row.milliseconds:5.2f}x" if counted else "not counted"
             memory = f"  {row.gpu_megabytes} MiB" if row.gpu_megabytes else ""
             print(
-                f"  {row.side:9}{row.mode:32}{row.milliseconds:9.2f} ms {row.snr:6.1f} dB  {ratio}{memory}",
+                f"  {row.side:9}{row.mode:38}{row.milliseconds:10.3f} ms {row.snr:6.1f} dB  {ratio}{memory}",
                 flush=True,
             )
 
@@ -95,23 +128,29 @@ def main() -> None:
     parser.add_argument(
         "-m", "--model", nargs="+", default=["bigvgan_v2_24khz_100band_256x"], help="catalog names"
     )
-    parser.add_argument("--frames", nargs="+", type=int, default=[32, 256, 2048, 16384])
+    lengths = parser.add_mutually_exclusive_group()
+    lengths.add_argument("--frames", nargs="+", type=int, default=[32, 256, 2048, 16384])
+    lengths.add_argument("--audio-seconds", nargs="+", type=float, help="lengths in seconds of audio")
     parser.add_argument("--device", default="vulkan", help="with cpu, upstream runs on the CPU too")
     parser.add_argument("--precision", nargs="+", default=["auto"])
     parser.add_argument(
-        "--compile", action="store_true", help="add torch.compile, which takes minutes per length"
+        "--compile",
+        nargs="*",
+        choices=["fp32", "TF32 convs", "TF32", "fp16"],
+        help="add torch.compile, on a GPU at these precisions or at all. It takes minutes per length",
     )
     parser.add_argument("--no-matrices", action="store_true", help="also run as on a GPU without them")
     parser.add_argument("--seconds", type=float, default=1.0, help="for each figure")
     parser.add_argument("--json", type=Path, help="also write the rows here")
     options = parser.parse_args()
-    results: list[dict[str, Any]] = []
-    for name in options.model:
-        rows = run(name, options)
-        report(rows)
-        results += map(asdict, rows)
-        if options.json:
-            options.json.write_text(json.dumps(results, indent=1))
+    rows: list[Row] = []
+    with closing(PeerProcess("cpu" if options.device == "cpu" else "cuda")) as peer:
+        for name in options.model:
+            for row in run(name, peer, options):
+                rows.append(row)
+                if options.json:  # after every figure, so that a run that is cut short leaves its results
+                    options.json.write_text(json.dumps(list(map(asdict, rows)), indent=1))
+            report([row for row in rows if row.model == name])
 
 
 if __name__ == "__main__":

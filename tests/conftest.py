@@ -18,6 +18,8 @@ from vocoder.errors import DeviceError
 from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
 from vocoder.executors.vulkan.kernels import lowering
 from vocoder.graph.ops import AliasFreeSnake
+from vocoder.inputs.kind import InputOptions
+from vocoder.inputs.mels import Mels
 from vocoder.runtime import devices
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
@@ -25,12 +27,20 @@ settings.load_profile("quick")
 
 WAVEFORMS = Path(__file__).parent / "fixtures/waveforms"
 CASES = json.loads((WAVEFORMS / "cases.json").read_text())
-SMALL_CASES = [name for name, case in CASES.items() if case["changes"]]
+SMALL_MODELS = [name for name, case in CASES.items() if case["changes"] and "variant" not in case]
+CODECS = ("dac, odd", "snac", "vocos, encodec", "wavtokenizer")
+MODEL_GROUPS = {
+    "any_case": list(CASES),  # published models and variants too
+    "small_model": SMALL_MODELS,  # one or more of every family
+    "streaming_model": [name for name in SMALL_MODELS if name != "wavtokenizer"],
+    "small_case": [name for name in SMALL_MODELS if name not in CODECS],  # those that take a mel
+    "small_codec": CODECS,
+}
 
 
 def pytest_generate_tests(metafunc):
-    """`small_case` runs a test on a small model of every family, and `any_case` on the published ones too."""
-    for argument, names in (("small_case", SMALL_CASES), ("any_case", list(CASES))):
+    """An argument that is named after a group runs a test on each of its models."""
+    for argument, names in MODEL_GROUPS.items():
         if argument in metafunc.fixturenames:
             metafunc.parametrize(argument, names)
 
@@ -54,6 +64,10 @@ def pytest_runtest_makereport():
     if report.passed and "Validation Error" in report.capstdout:
         report.outcome, report.longrepr = "failed", report.capstdout
     return report
+
+
+def _config(base, changes):
+    return (catalog.published()[base].config if base else {}) | changes
 
 
 def _lacking(reason):
@@ -132,22 +146,30 @@ def define():
     """Makes a fixture case's model, on seeded weights."""
 
     def make(name):
-        base, changes = CASES[name]["base"], CASES[name]["changes"]
-        architecture = read_architecture(catalog.published()[base].config | changes, base)
-        return Definition(name, architecture, architecture.build(SeededWeights()), name)
+        case = CASES[name]
+        weights = SeededWeights(case["alphas"]) if "alphas" in case else SeededWeights()
+        architecture = read_architecture(_config(case["base"], case["changes"]), case["base"] or name)
+        return Definition(name, architecture, architecture.build(weights), name)
 
     return make
 
 
 @pytest.fixture(scope="session")
 def upstream():
-    """Lists a fixture case's mels, each with the audio that upstream's PyTorch code made of it."""
+    """Lists the features of a fixture case's clips, each with the audio of upstream's PyTorch code."""
     with np.load(WAVEFORMS / "waveforms.npz") as archive:
         arrays = dict(archive)
 
     def pairs(definition):
-        mel, name = arrays["mel"][: definition.architecture.recipe.bands], definition.name
-        return [(mel[:, :frames], arrays[f"{name}/{frames}"]) for frames in CASES[name]["lengths"]]
+        takes, case, found = definition.architecture.takes, CASES[definition.name], []
+        for index, frames in enumerate(case["lengths"]):
+            if isinstance(takes, Mels):
+                features = arrays["mel"][: takes.channels, :frames]
+            else:
+                tokens = takes.example(frames)[: case["codebooks"][index] if "codebooks" in case else None]
+                [features] = takes.batch(tokens, InputOptions()).clips
+            found.append((features, arrays[f"{definition.name}/{frames}"]))
+        return found
 
     return pairs
 
@@ -158,7 +180,7 @@ def seeded(tmp_path_factory):
 
     def make(name, edit=lambda tensors: None, **changes):
         folder, weights = tmp_path_factory.mktemp(name), SeededWeights()
-        config = catalog.published()[name].config | changes
+        config = _config(name, changes)
         read_architecture(config, name).build(weights)
         edit(weights.made)
         save_file(weights.made, folder / "model.safetensors")

@@ -16,10 +16,17 @@ PUBLISHED_CONFIGS = {
 
 def test_every_entry_can_be_had():
     entries = catalog.published().values()
-    assert len(entries) == 16
-    assert [entry.name for entry in entries if not entry.repo] == ["hifigan_v1", "hifigan_v2", "hifigan_v3"]
+    assert len(entries) == 28
+    assert [entry.name for entry in entries if not entry.repo] == [
+        "hifigan_v1",
+        "hifigan_v2",
+        "hifigan_v3",
+        "dac_44khz_16kbps",
+    ]
     for entry in entries:
-        assert entry.repo.endswith(f"/{entry.name}") if entry.repo else entry.download_page
+        assert (
+            entry.name.startswith(entry.repo.partition("/")[2].lower()) if entry.repo else entry.download_page
+        )
 
 
 def test_lookup_by_name_or_hub_id():
@@ -27,6 +34,7 @@ def test_lookup_by_name_or_hub_id():
     assert entry is catalog.find("bigvgan_v2_44khz_128band_512x")
     assert (entry.config["hop_size"], entry.config["fmax"], entry.config["resblock"]) == (512, None, "1")
     assert catalog.find("bigvgan") is None
+    assert catalog.find("novateur/WavTokenizer") is None  # it holds two models, with different hops
 
 
 def test_starter_is_described_by_its_folder(tmp_path, monkeypatch):

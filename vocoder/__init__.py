@@ -1,4 +1,4 @@
-"""Mel spectrograms to audio with published vocoder checkpoints, on any GPU."""
+"""Mel spectrograms and codec tokens to audio with published checkpoints, on any GPU."""
 
 from typing import TYPE_CHECKING
 

@@ -16,10 +16,10 @@ class Entry:
     name: str
     family: str
     licence: str
-    megabytes: int  # of the checkpoint
     checkpoint_file: str
-    config_file: str
-    config: dict[str, Any]  # the architecture and mel keys, in the shape of the model's own config
+    config: dict[str, Any]  # the keys that decoding reads, in the shape of the model's own config
+    config_file: str | None = None  # None if none is published with the checkpoint, and `config` serves
+    megabytes: int | None = None  # of the checkpoint, where known
     repo: str | None = None  # on the Hugging Face Hub
     download_page: str | None = None  # where the authors link to the files
     folder: Path | None = None  # of a bundled model
@@ -31,9 +31,13 @@ class Entry:
         return cached_file(self.repo, name) if self.repo else None
 
     @property
+    def files(self) -> list[str]:
+        return [name for name in (self.checkpoint_file, self.config_file) if name]
+
+    @property
     def cached(self) -> bool:
         """Whether the model loads without a download."""
-        return all(self.local_file(name) for name in (self.checkpoint_file, self.config_file))
+        return all(map(self.local_file, self.files))
 
 
 @cache
@@ -53,10 +57,11 @@ def published() -> Mapping[str, Entry]:
 
 
 def find(name: str) -> Entry | None:
-    """The entry with this name or Hugging Face id."""
+    """The entry with this name or Hugging Face id. An id that several entries share names none."""
     if name == "starter":
         return _starter()
-    return next((entry for entry in published().values() if name in (entry.name, entry.repo)), None)
+    found = [entry for entry in published().values() if name in (entry.name, entry.repo)]
+    return found[0] if len(found) == 1 else None
 
 
 def cached_file(repo: str, name: str) -> Path | None:
@@ -73,7 +78,7 @@ def _starter() -> Entry:
     settings = read_config(config)
     megabytes = round(checkpoint.stat().st_size / 1e6)
     return Entry(
-        "starter", "BigVGAN", "see its card", megabytes, checkpoint.name, config.name, settings, folder=folder
+        "starter", "BigVGAN", "see its card", checkpoint.name, settings, config.name, megabytes, folder=folder
     )
 
 

@@ -10,10 +10,10 @@ from vocoder.architectures.families import read_architecture
 from vocoder.architectures.seeded import SeededWeights
 from vocoder.architectures.weights import Weights
 from vocoder.errors import VocoderError
-from vocoder.formats.checkpoint import file_digest, read_checkpoint
+from vocoder.formats.checkpoint import read_checkpoint
 from vocoder.formats.config import read_config
 from vocoder.graph.node import Graph
-from vocoder.sources import ModelFiles, locate
+from vocoder.sources import ConfigSource, ModelFiles, locate
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,12 @@ class Definition:
 
     @classmethod
     def read(cls, files: ModelFiles) -> "Definition":
-        architecture = architecture_of(files)
+        architecture = architecture_of(files.config)
         with ThreadPoolExecutor(1) as pool:
-            digests = pool.map(file_digest, (files.checkpoint, files.config))
-            graph = architecture.build(Weights(read_checkpoint(files.checkpoint), str(files.checkpoint)))
-            return cls(files.name, architecture, graph, "-".join(digests))
+            digest = pool.submit(lambda: files.digest)
+            tensors = read_checkpoint(files.checkpoint, architecture.unused)
+            graph = architecture.build(Weights(tensors, str(files.checkpoint)))
+            return cls(files.name, architecture, graph, digest.result())
 
     @classmethod
     def seeded(cls, name: str) -> "Definition":
@@ -41,11 +42,13 @@ class Definition:
         entry = catalog.find(name)
         if entry is None:
             raise VocoderError(f"{name}: only catalog models can be seeded. `vocoder models` lists them.")
-        architecture = read_architecture(entry.config, entry.name)
+        architecture = architecture_of(entry)
         graph = architecture.build(SeededWeights())
         return cls(f"{entry.name} (seeded weights)", architecture, graph, f"seeded {entry.config}")
 
 
-def architecture_of(files: ModelFiles) -> Architecture:
-    """Reads the config alone, which is enough to make the model's mels."""
-    return read_architecture(read_config(files.config), str(files.config))
+def architecture_of(config: ConfigSource) -> Architecture:
+    """Reads the config alone, which is enough to make the model's mels and to check its input."""
+    if isinstance(config, catalog.Entry):
+        return read_architecture(config.config, config.name)
+    return read_architecture(read_config(config), str(config))

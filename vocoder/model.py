@@ -12,10 +12,11 @@ from vocoder.definition import Definition
 from vocoder.errors import VocoderError
 from vocoder.executors.executor import PrecisionRequest
 from vocoder.graph.context import Piece
+from vocoder.inputs.kind import InputOptions
 from vocoder.mel.extract import extract
-from vocoder.mel.foreign import as_array
-from vocoder.mel.intake import MelIntake, MelScale, prepare_clips
+from vocoder.mel.intake import MelScale
 from vocoder.mel.layout import Layout
+from vocoder.mel.recipe import MelRecipe
 from vocoder.runtime.devices import device_request, open_gpu
 from vocoder.runtime.engine import Engine, check_precision
 from vocoder.sources import locate
@@ -27,9 +28,10 @@ class Vocoder:
 
     def __init__(self, definition: Definition, engine: Engine) -> None:
         self.name = definition.name
-        self.recipe = definition.architecture.recipe
-        self.sample_rate = self.recipe.sample_rate
+        self.takes = definition.architecture.takes
+        self.sample_rate, self.hop = self.takes.sample_rate, self.takes.hop
         self.engine = engine
+        self._architecture = definition.architecture
 
     @classmethod
     def load(
@@ -82,8 +84,28 @@ class Vocoder:
         """Why `auto` did not pick a GPU, or did not pick fp16."""
         return list(self.engine.notes)
 
+    @property
+    def recipe(self) -> MelRecipe:
+        """How the model's mels are made. A codec has none, and raises."""
+        return self._architecture.recipe
+
+    @property
+    def streams(self) -> bool:
+        """False for a model in which every sample depends on the whole clip."""
+        return self.engine.executor.context.divisible
+
+    @property
+    def max_frames(self) -> int | None:
+        """The longest clip that the device can decode. None if only the host's memory limits it."""
+        executor = self.engine.executor
+        return (
+            None
+            if self.streams or not self.engine.gpu
+            else executor.window_frames - executor.context.overhang
+        )
+
     def samples(self, frames: int) -> int:
-        """The length of the audio for a mel of this many frames."""
+        """The length of the audio for an input of this many frames."""
         return clip_samples(self.engine.executor.context, frames)
 
     def mel(self, samples: object, sample_rate: int) -> Floats:
@@ -91,38 +113,53 @@ class Vocoder:
         return extract(samples, sample_rate, self.recipe)
 
     def decode(
-        self, mel: object, *, lengths: object = None, mel_scale: MelScale = "auto", layout: Layout = "auto"
+        self,
+        mel: object,
+        *,
+        lengths: object = None,
+        mel_scale: MelScale = "auto",
+        layout: Layout = "auto",
+        seed: int = 0,
     ) -> Floats:
         """[..., bands, frames] to [..., samples].
 
+        A codec takes tokens in the mel's place: [..., codebooks, frames], or for SNAC a list of levels.
         `lengths` gives each item's frames. Its padding is then ignored, and its audio ends in zeros.
+        `seed` picks the noise of a model that adds some.
         """
-        batch = as_array(mel, "mel")
-        clips = prepare_clips(batch, self.recipe, layout=layout, mel_scale=mel_scale, lengths=lengths)
-        frames = batch.shape[-1] * batch.shape[-2] // self.recipe.bands
+        clips, shape, frames = self.takes.batch(mel, InputOptions(layout, mel_scale, seed), lengths)
         audio = (np.empty if lengths is None else np.zeros)((len(clips), self.samples(frames)), np.float32)
         outs = [row[: self.samples(clip.shape[1])] for clip, row in zip(clips, audio, strict=True)]
         self._fill(clips, outs)
-        return audio.reshape(*batch.shape[:-2], -1)
+        return audio.reshape(*shape, -1)
 
     def decode_batch(
-        self, mels: Iterable[object], *, mel_scale: MelScale = "auto", layout: Layout = "auto"
+        self, mels: Iterable[object], *, mel_scale: MelScale = "auto", layout: Layout = "auto", seed: int = 0
     ) -> list[Floats]:
         """Clips of any lengths, run together. Each result equals the clip's own decode."""
-        clips = []
+        options, clips = InputOptions(layout, mel_scale, seed), []
         for index, mel in enumerate(mels):
-            clip, *others = prepare_clips(
-                mel, self.recipe, layout=layout, mel_scale=mel_scale, name=f"mel {index}"
-            )
+            clip, *others = self.takes.batch(mel, options, name=f"clip {index}").clips
             if others:
-                raise VocoderError(f"mel {index}: it is a batch itself. Give decode_batch one clip per item.")
+                raise VocoderError(
+                    f"clip {index}: it is a batch itself. Give decode_batch one clip per item."
+                )
             clips.append(clip)
+        return self.decode_features(clips)
+
+    def decode_features(self, clips: list[Floats]) -> list[Floats]:
+        """As `decode_batch`, for clips that `takes` has already checked and converted."""
         outs = [np.empty(self.samples(clip.shape[1]), np.float32) for clip in clips]
         self._fill(clips, outs)
         return outs
 
-    def stream(self, *, mel_scale: MelScale = "auto") -> Stream:
-        return Stream(self.engine, MelIntake(self.recipe, mel_scale))
+    def stream(self, *, mel_scale: MelScale = "auto", seed: int = 0) -> Stream:
+        if not self.streams:
+            raise VocoderError(
+                f"{self.name}: this model cannot stream. Its attention and normalisation span the clip, "
+                "so no sample is final before the last frame. Collect the frames and call decode."
+            )
+        return Stream(self.engine, self.takes.feed(InputOptions(mel_scale=mel_scale, seed=seed)))
 
     def close(self) -> None:
         """Frees the device."""

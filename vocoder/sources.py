@@ -6,10 +6,13 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from vocoder import catalog
 from vocoder.errors import VocoderError
+from vocoder.formats.checkpoint import file_digest
+from vocoder.formats.config import embedded_config
 
 # Published names, best first. They win over other files in the same folder, such as older snapshots.
 _CHECKPOINT_NAMES = ("bigvgan_generator.pt", "model.safetensors", "pytorch_model.bin", "generator.ckpt")
@@ -20,11 +23,22 @@ _TRAINING_STATE = re.compile(r"discriminator|optimi[sz]er|^do_|^\.", re.IGNORECA
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
 
+# A config file, a checkpoint that holds its own config, or the entry of a model published without one.
+ConfigSource = Path | catalog.Entry
+
+
 @dataclass(frozen=True)
 class ModelFiles:
     name: str
     checkpoint: Path
-    config: Path
+    config: ConfigSource
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the weights and the config. Each file is hashed once."""
+        if isinstance(self.config, catalog.Entry):
+            return f"{file_digest(self.checkpoint)}-{self.config.config}"
+        return "-".join(map(file_digest, dict.fromkeys((self.checkpoint, self.config))))
 
 
 def locate(model: str | os.PathLike[str], config: str | os.PathLike[str] | None = None) -> ModelFiles:
@@ -36,13 +50,13 @@ def locate(model: str | os.PathLike[str], config: str | os.PathLike[str] | None 
     return ModelFiles(name, checkpoint(), config_file)
 
 
-def locate_config(model: str, config: Path | None = None) -> Path:
+def locate_config(model: str, config: Path | None = None) -> ConfigSource:
     """As `locate`, for the config alone. The weights are not downloaded."""
     return _find(model, config)[2]
 
 
 # The name, a call that fetches the checkpoint, and the config.
-_Found = tuple[str, Callable[[], Path], Path]
+_Found = tuple[str, Callable[[], Path], ConfigSource]
 
 
 def _find(model: str | os.PathLike[str], config: str | os.PathLike[str] | None) -> _Found:
@@ -106,6 +120,9 @@ def _config_beside(checkpoint: Path) -> Path:
     usual = [*(checkpoint.stem + suffix for suffix in _CONFIG_SUFFIXES), *_CONFIG_NAMES]
     found = [name for name in usual if name in names][:1]
     found = found or [name for name in names if name.lower().endswith(_CONFIG_SUFFIXES)]
+    # Reading the index takes time, so it is tried only with DAC's own suffix or as a last resort.
+    if (checkpoint.suffix == ".pth" or len(found) != 1) and embedded_config(checkpoint) is not None:
+        return checkpoint
     if len(found) != 1:
         cause = f"several configs are beside it ({', '.join(found)})" if found else "no config is beside it"
         raise VocoderError(f"{checkpoint}: {cause}. Name the model's JSON or YAML config with --config.")
@@ -120,11 +137,12 @@ def _from_catalog(entry: catalog.Entry, config: Path | None) -> _Found:
             return _download(entry.repo, name)
         raise VocoderError(
             f"{entry.name}: its authors do not publish it on the Hugging Face Hub. Download "
-            f"{entry.checkpoint_file} and {entry.config_file} into one folder from {entry.download_page}, "
+            f"{' and '.join(entry.files)} into one folder from {entry.download_page}, "
             "and give that folder as the model."
         )
 
-    return entry.name, lambda: fetch(entry.checkpoint_file), config or fetch(entry.config_file)
+    source = config or (fetch(entry.config_file) if entry.config_file else entry)
+    return entry.name, lambda: fetch(entry.checkpoint_file), source
 
 
 def _from_hub(repo: str, config: Path | None) -> _Found:

@@ -1,20 +1,19 @@
-"""Decodes a mel that arrives a little at a time."""
+"""Decodes an input that arrives a little at a time."""
 
 import numpy as np
 
 from vocoder.arrays import Floats
 from vocoder.errors import VocoderError
 from vocoder.graph.context import Context, Piece
-from vocoder.mel.foreign import as_array
-from vocoder.mel.intake import MelIntake
+from vocoder.inputs.kind import Feed
 from vocoder.runtime.engine import Engine
 
 
 class Stream:
-    """What `push` and `flush` return joins up to the decode of the whole mel. For one thread at a time."""
+    """What `push` and `flush` return joins up to the decode of the whole clip. For one thread at a time."""
 
-    def __init__(self, engine: Engine, intake: MelIntake) -> None:
-        self._engine, self._intake = engine, intake
+    def __init__(self, engine: Engine, feed: Feed) -> None:
+        self._engine, self._feed = engine, feed
         self._context = engine.executor.context
         self._held = np.empty((engine.graph.input.channels, 0), np.float32)  # frames that are still context
         self._dropped = 0  # frames before those
@@ -27,12 +26,9 @@ class Stream:
         return self._context.lookahead
 
     def push(self, mel: object) -> Floats:
-        """Takes the next [bands, frames], and returns the samples that no later frame can change."""
+        """Takes the next frames, and returns the samples that no later frame can change."""
         self._require_open()
-        block, bands = as_array(mel, "mel"), len(self._held)
-        if block.ndim != 2 or len(block) != bands:
-            raise VocoderError(f"A stream takes [{bands}, frames], but this push is {list(block.shape)}.")
-        held = np.concatenate([self._held, self._intake.accept(block)], axis=1)
+        held = np.concatenate([self._held, self._feed.accept(mel)], axis=1)
         frames = self._dropped + held.shape[1]
         ready = frames * self._context.output.rate - self.lookahead
         return self._advance(held, ready if frames >= self._context.min_frames else 0)
@@ -40,6 +36,7 @@ class Stream:
     def flush(self) -> Floats:
         """Ends the clip, and returns the rest of its samples."""
         self._require_open()
+        self._feed.check_end()
         frames = self._dropped + self._held.shape[1]
         rest = self._advance(self._held, clip_samples(self._context, frames) if frames else 0)
         self._ended = True
@@ -62,5 +59,5 @@ class Stream:
 def clip_samples(context: Context, frames: int) -> int:
     """The length of a clip's audio. Refuses a clip that is too short for the model."""
     if frames < context.min_frames:
-        raise VocoderError(f"This model needs a mel of at least {context.min_frames} frames, not {frames}.")
+        raise VocoderError(f"This model needs at least {context.min_frames} frames, not {frames}.")
     return context.output.rows(frames)

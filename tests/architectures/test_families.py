@@ -7,6 +7,8 @@ from vocoder.architectures.families import read_architecture
 from vocoder.formats.config import read_config
 from vocoder.mel.recipe import MelRecipe
 
+WAVTOKENIZER_CONFIG = "wavtokenizer/wavtokenizer_smalldata_frame{}_3s_nq1_code4096_dim512_kmeans200_attn.yaml"
+
 
 def read(name, source=None, **changes):
     config = catalog.published()[name].config | changes
@@ -53,6 +55,37 @@ def test_a_wrong_config_is_refused_with_its_cause(changes, message):
         read("bigvgan_base_22khz_80band", "config.json", **changes)
 
 
+@pytest.mark.parametrize(
+    ("name", "changes", "message"),
+    [
+        ("dac_44khz_16kbps", {"codebook_dim": [8, 8]}, "lists of 18 to 64 items"),
+        ("dac_44khz_16kbps", {"decoder_dim": 8}, "no channels left"),
+        ("dac_44khz", {"downsampling_ratios": [16] * 4}, "more than 4096"),
+        ("snac_44khz", {"decoder_dim": 1000}, "that 64 divides"),
+        ("snac_44khz", {"vq_strides": [31, 29, 1]}, "line up"),
+        ("snac_24khz", {"noise": "yes"}, "`noise` is 'yes'"),
+    ],
+)
+def test_a_wrong_codec_config_is_refused_with_its_cause(name, changes, message):
+    with pytest.raises(VocoderError, match=f"^config.json: .*{re.escape(message)}"):
+        read(name, "config.json", **changes)
+
+
+@pytest.mark.parametrize(
+    ("config", "family", "sample_rate", "hop", "takes"),
+    [
+        ({"model_type": "dac"}, "DAC", 16_000, 512, "1 to 9 codebooks of 1024"),
+        ({"n_codebooks": 1}, "DAC", 44_100, 512, "1 codebook of 1024"),
+        ({"vq_strides": [2, 1]}, "SNAC", 44_100, 441, "2 levels of 4096"),
+        ({"model_type": "wavtokenizer"}, "WavTokenizer", 24_000, 600, "1 codebook of 4096"),
+    ],
+)
+def test_codecs_have_upstreams_defaults(config, family, sample_rate, hop, takes):
+    built = read_architecture(config, "config.json")
+    assert (built.family, built.takes.sample_rate, built.takes.hop) == (family, sample_rate, hop)
+    assert built.takes.describe() == takes
+
+
 def test_other_vocos_heads_are_refused():
     with pytest.raises(VocoderError, match="IMDCTCosHead"):
         read("vocos-mel-24khz", head={"class_path": "vocos.heads.IMDCTCosHead", "init_args": {}})
@@ -76,6 +109,14 @@ def test_speechbrain_sample_rates_are_never_guessed():
         ("vocos/train-vocos-matcha.yaml", "vocos-mel-22khz"),
         ("speechbrain/tts-hifigan-ljspeech.hyperparams.yaml", "tts-hifigan-ljspeech"),
         ("hifigan/config_v3.json", "hifigan_v3"),
+        ("vocos/train-vocos-encodec.yaml", "vocos-encodec-24khz"),
+        (WAVTOKENIZER_CONFIG.format(75), "wavtokenizer-large-speech-75token"),
+        (WAVTOKENIZER_CONFIG.format(40), "wavtokenizer-small-40token"),
+        *(
+            (f"dac/{kind}.yml", f"dac_{kind.replace('-', '_')}")
+            for kind in ("16khz", "24khz", "44khz", "44khz-16kbps")
+        ),
+        ("snac/snac_24khz.config.json", "snac_24khz"),
         *((f"bigvgan/{name}.json", name) for name in catalog.published() if name.startswith("bigvgan")),
     ],
 )

@@ -2,18 +2,19 @@
 
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from vocoder.arrays import snr
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.graph.ops import Scores
 from vocoder.graph.rules import fuse
-from vocoder.mel.speech import speech_like_mel
 
 
 def assert_matches(executor, pairs, limit):
     with closing(executor):
-        for mel, expected in pairs:
-            audio = executor.run_clip(mel)[:, 0]
+        for features, expected in pairs:
+            audio = executor.run_clip(features)[:, 0]
             assert audio.shape == expected.shape
             assert snr(expected, audio) >= limit
 
@@ -31,20 +32,20 @@ def test_numpy(define, upstream, any_case):
     assert_matches(CpuExecutor(fuse(definition.graph)[0], spectral_convs=True), pairs, 70)
 
 
-def test_numpy_naive(define, upstream, small_case):
-    definition = define(small_case)
+def test_numpy_naive(define, upstream, small_model):
+    definition = define(small_model)
     assert_matches(CpuExecutor(definition.graph), upstream(definition), 70)
 
 
 @pytest.mark.parametrize("fused", [True, False])
-def test_vulkan_fp32(define, upstream, small_case, gpu, fused):
-    definition = define(small_case)
+def test_vulkan_fp32(define, upstream, small_model, gpu, fused):
+    definition = define(small_model)
     graph = fuse(definition.graph)[0] if fused else definition.graph
     assert_matches(on_gpu(graph, gpu, "fp32"), upstream(definition), 70)
 
 
-def test_vulkan_fp16(define, upstream, small_case, gpu):
-    definition = define(small_case)
+def test_vulkan_fp16(define, upstream, small_model, gpu):
+    definition = define(small_model)
     assert_matches(on_gpu(fuse(definition.graph)[0], gpu, "fp16"), upstream(definition)[-1:], 40)
 
 
@@ -64,11 +65,29 @@ def test_vulkan_at_the_minimum_limits(define, upstream, minimal_gpu, name, preci
     )
 
 
-def test_seeded_vocos_phases_reach_150_radians(define):
-    definition = define("vocos-mel-24khz")
-    executor = CpuExecutor(definition.graph)
-    mel = speech_like_mel(definition.architecture.recipe, 48)
-    peaks = [
-        abs(rows).max() for node, rows in executor.trace(executor.whole(mel)) if node.name == "head.phase"
-    ]
-    assert peaks[1] > 150
+@pytest.mark.parametrize(
+    "name", ["vocos-mel-24khz", "vocos-encodec-24khz", "wavtokenizer-large-speech-75token"]
+)
+def test_seeded_phases_reach_150_radians(define, name):
+    assert abs(traced(define(name), lambda node: node.name == "head.phase")).max() > 150
+
+
+@pytest.mark.parametrize("name", ["snac", "wavtokenizer"])
+def test_seeded_attention_is_neither_uniform_nor_one_hot(define, name):
+    shares = np.exp(traced(define(name), lambda node: isinstance(node.op, Scores))[:, :8])
+    assert 2.5 / 8 < (shares.max(axis=1) / shares.sum(axis=1)).mean() < 0.8
+
+
+def traced(definition, wanted):
+    """The values of the first such node."""
+    with closing(CpuExecutor(definition.graph)) as executor:
+        piece = executor.whole(definition.architecture.takes.example_features(48))
+        return next(rows.copy() for node, rows in executor.trace(piece) if wanted(node))
+
+
+@pytest.mark.parametrize(
+    ("name", "frames", "samples"), [("dac_16khz", 6, 320 * 6 - 8), ("dac, odd", 1, 11), ("snac", 8, 48)]
+)
+def test_odd_strides_give_upstreams_lengths(define, upstream, name, frames, samples):
+    definition = define(name)
+    assert definition.graph.output.rows(frames) == len(upstream(definition)[0][1]) == samples

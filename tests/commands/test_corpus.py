@@ -11,14 +11,14 @@ from vocoder.jobs.pipeline import GROUP_FRAMES
 
 @pytest.fixture
 def batches(monkeypatch):
-    """The frames of each clip in each call of `decode_batch`."""
-    calls, real = [], Vocoder.decode_batch
+    """The frames of each clip in each call of `decode_features`."""
+    calls, real = [], Vocoder.decode_features
 
     def spy(self, mels, **options):
         calls.append([mel.shape[1] for mel in mels])
         return real(self, mels, **options)
 
-    monkeypatch.setattr(Vocoder, "decode_batch", spy)
+    monkeypatch.setattr(Vocoder, "decode_features", spy)
     return calls
 
 
@@ -55,14 +55,14 @@ def test_short_clips_share_batches_of_bounded_size(cli, tiny, save, batches, ass
 
 
 def test_a_clip_that_the_model_refuses_does_not_take_its_batch_along(cli, tiny, save, monkeypatch, files):
-    real = Vocoder.decode_batch
+    real = Vocoder.decode_features
 
     def picky(self, mels, **options):
         if any(mel.shape[1] == 20 for mel in mels):
             raise VocoderError("it overflows.")
         return real(self, mels, **options)
 
-    monkeypatch.setattr(Vocoder, "decode_batch", picky)
+    monkeypatch.setattr(Vocoder, "decode_features", picky)
     for frames in (10, 20, 30):
         save(f"{frames}.npy", frames)
     assert "error: 20.npy: it overflows.\n" in cli("decode . -o out -m", tiny, status=1).err

@@ -136,7 +136,7 @@ def test_a_doubt_is_one_line(cli, tiny, speech):
 
 def test_clipped_samples_are_counted(cli, tiny, save, monkeypatch):
     save("a.npy")
-    monkeypatch.setattr("vocoder.Vocoder.decode_batch", lambda *_, **__: [np.float32([0.5, 1, 1.5, -2])])
+    monkeypatch.setattr("vocoder.Vocoder.decode_features", lambda *_, **__: [np.float32([0.5, 1, 1.5, -2])])
     assert "warning: a.wav: 2 of its samples passed full scale" in cli("decode a.npy -m", tiny).err
     assert soundfile.read("a.wav", dtype="int16")[0].tolist() == [16384, 32767, 32767, -32768]
 

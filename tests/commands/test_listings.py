@@ -74,11 +74,11 @@ def test_the_catalog(cli):
     listed = json.loads(cli("models --json").out)
     assert [facts["name"] for facts in listed] == list(catalog.catalog())
     row = cli("models").out.decode().splitlines()[1].split()
-    assert row[:6] + row[7:8] == ["starter", "BigVGAN", "22050", "80", "256", "0-8000", "yes"]
+    assert " ".join(row[:8] + row[9:10]) == "starter BigVGAN 22050 256 80 bands, 0-8000 Hz yes"
 
 
 def test_one_model(cli, tiny, never_loads):
     facts = json.loads(cli("models nvidia/bigvgan_v2_44khz_128band_512x --json").out)
     assert (facts["licence"], facts["architecture"]["channels"], facts["recipe"]["hop"]) == ("MIT", 1536, 512)
     text = cli("models", tiny).out.decode()
-    assert re.search(r"family +HiFi-GAN\s+architecture\s+channels +16\s.*fmax +8000\s", text, re.DOTALL)
+    assert re.search(r"family +HiFi-GAN\s.*architecture\s+channels +16\s.*fmax +8000\s", text, re.DOTALL)

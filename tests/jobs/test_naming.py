@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from vocoder.errors import VocoderError
-from vocoder.jobs.naming import AUDIO_SUFFIXES, MEL_SUFFIXES, Naming, Task, refuse_collisions
+from vocoder.jobs.naming import ARRAY_SUFFIXES, AUDIO_SUFFIXES, Naming, Task, refuse_collisions
 
-MELS = Naming(MEL_SUFFIXES, ".wav")
+MELS = Naming(ARRAY_SUFFIXES, ".wav")
 
 
 @pytest.fixture(autouse=True)

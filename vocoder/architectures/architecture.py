@@ -3,24 +3,38 @@
 from abc import ABC, abstractmethod
 
 from vocoder.architectures.weights import Weights
+from vocoder.errors import VocoderError
 from vocoder.graph.node import Graph, Node, graph_input
+from vocoder.inputs.kind import InputKind
+from vocoder.inputs.mels import Mels
 from vocoder.mel.recipe import MelRecipe
 
 
 class Architecture(ABC):
     family: str
-    recipe: MelRecipe
+    takes: InputKind
+    unused: str | None = None  # matches the start of the names of tensors that decoding does not need
 
     @abstractmethod
-    def forward(self, mel: Node, weights: Weights) -> Node:
-        """[frames, bands] to [samples, 1]."""
+    def forward(self, features: Node, weights: Weights) -> Node:
+        """[frames, channels] to [samples, 1]."""
 
     @abstractmethod
     def summary(self) -> dict[str, object]:
         """The settings that tell this model from others of its family."""
 
+    @property
+    def recipe(self) -> MelRecipe:
+        """How to make the model's input from audio, which is possible only for a mel."""
+        if not isinstance(self.takes, Mels):
+            raise VocoderError(
+                f"{self.family} takes a codec's tokens, not a mel, and vocoder has no encoders to make them "
+                f"from audio. Encode the audio with {self.family}'s own package, and decode its tokens here."
+            )
+        return self.takes.recipe
+
     def build(self, weights: Weights) -> Graph:
         """The graph of primitive ops. Every tensor in `weights` must have a place in it."""
-        graph = Graph(self.forward(graph_input(self.recipe.bands), weights))
+        graph = Graph(self.forward(graph_input(self.takes.channels), weights))
         weights.check_all_used()
         return graph

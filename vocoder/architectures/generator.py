@@ -5,14 +5,14 @@ from abc import abstractmethod
 from functools import reduce
 
 from vocoder.architectures.architecture import Architecture
-from vocoder.architectures.settings import MAX_CHANNELS, MAX_TAPS, Settings
+from vocoder.architectures.settings import MAX_CHANNELS, MAX_HOP, MAX_RATE, MAX_TAPS, Settings
 from vocoder.architectures.weights import Weights
 from vocoder.graph import layers
 from vocoder.graph.node import Node
 from vocoder.graph.stencil import Edge
+from vocoder.inputs.mels import Mels
 from vocoder.mel.recipe import MelRecipe
 
-MAX_HOP = 4096
 MAX_DILATION = 256
 
 
@@ -35,7 +35,7 @@ class Generator(Architecture):
         self.hop = math.prod(self.rates)
         if fault := self._fault():
             settings.refuse(f"{fault}. Correct the config")
-        self.recipe = self.read_recipe(settings)
+        self.takes = Mels(self.read_recipe(settings))
 
     def _fault(self) -> str | None:
         if len(self.rates) != len(self.upsample_sizes) or len(self.block_taps) != len(self.block_dilations):
@@ -56,7 +56,7 @@ class Generator(Architecture):
     def read_recipe(self, settings: Settings) -> MelRecipe:
         if settings.get("hop_size") != self.hop:
             settings.refuse(f"`hop_size` is not {self.hop}, the product of the upsampling rates. Correct it")
-        rate = settings.integer("sampling_rate", 768_000)
+        rate = settings.integer("sampling_rate", MAX_RATE)
         return MelRecipe(
             sample_rate=rate,
             n_fft=settings.get("n_fft"),

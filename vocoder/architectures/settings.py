@@ -12,6 +12,10 @@ Choice = TypeVar("Choice")
 MAX_CHANNELS = 16_384
 MAX_TAPS = 127
 MAX_ITEMS = 16
+MAX_HOP = 4096
+MAX_RATE = 768_000
+MAX_CODEBOOKS = 64
+_ITEMS = range(1, MAX_ITEMS + 1)
 REQUIRED: Any = object()
 
 
@@ -28,8 +32,8 @@ class Settings:
             self.refuse(f"it has no setting `{key}`. Use the config that the checkpoint was trained with")
         return self.values.get(key, default)
 
-    def section(self, key: str) -> "Settings":
-        values = self.get(key)
+    def section(self, key: str, default: Any = REQUIRED) -> "Settings":
+        values = self.get(key, default)
         if not isinstance(values, Mapping):
             self._wrong(key, "a group of settings")
         return Settings(values, self.source)
@@ -39,6 +43,12 @@ class Settings:
         if value not in choices:
             self._wrong(key, "one of " + ", ".join(map(repr, choices)))
         return choices[choices.index(value)]
+
+    def choices(self, key: str, choices: Sequence[Choice], default: Any = REQUIRED) -> list[Choice]:
+        values = self._items(key, self.get(key, default))
+        if not all(value in choices for value in values):
+            self._wrong(key, "made of " + ", ".join(map(repr, choices)))
+        return values
 
     def flag(self, key: str, default: Any = REQUIRED) -> bool:
         return self.choice(key, (False, True), default)
@@ -55,8 +65,13 @@ class Settings:
             self._wrong(key, f"a whole number from {least} to {most}")
         return value
 
-    def integers(self, key: str, most: int) -> tuple[int, ...]:
-        return self._integers(key, self.get(key), most)
+    def optional_integer(self, key: str, most: int, default: int | None) -> int | None:
+        return None if self.get(key, default) is None else self.integer(key, most, default)
+
+    def integers(
+        self, key: str, most: int, default: Any = REQUIRED, items: range = _ITEMS
+    ) -> tuple[int, ...]:
+        return self._integers(key, self.get(key, default), most, items)
 
     def integer_lists(self, key: str, most: int) -> tuple[tuple[int, ...], ...]:
         return tuple(self._integers(key, item, most) for item in self._items(key, self.get(key)))
@@ -64,14 +79,14 @@ class Settings:
     def refuse(self, cause_and_fix: str) -> NoReturn:
         raise VocoderError(f"{self.source}: {cause_and_fix}.")
 
-    def _integers(self, key: str, value: Any, most: int) -> tuple[int, ...]:
-        if not all(type(item) is int and 1 <= item <= most for item in self._items(key, value)):
+    def _integers(self, key: str, value: Any, most: int, items: range = _ITEMS) -> tuple[int, ...]:
+        if not all(type(item) is int and 1 <= item <= most for item in self._items(key, value, items)):
             self._wrong(key, f"made of whole numbers from 1 to {most}")
         return tuple(value)
 
-    def _items(self, key: str, value: Any) -> list[Any]:
-        if not isinstance(value, list) or not 1 <= len(value) <= MAX_ITEMS:
-            self._wrong(key, f"made of lists of 1 to {MAX_ITEMS} items")
+    def _items(self, key: str, value: Any, items: range = _ITEMS) -> list[Any]:
+        if not isinstance(value, list) or len(value) not in items:
+            self._wrong(key, f"made of lists of {items[0]} to {items[-1]} items")
         return value
 
     def _wrong(self, key: str, expected: str) -> NoReturn:

@@ -1,60 +1,93 @@
 """Vocos (Siuzdak, 2023): a ConvNeXt backbone at the frame rate, and a head that predicts the STFT."""
 
+from collections.abc import Callable
+from functools import partial
+
 from vocoder.architectures.architecture import Architecture
-from vocoder.architectures.settings import MAX_CHANNELS, Settings
+from vocoder.architectures.settings import MAX_CHANNELS, MAX_RATE, Settings
 from vocoder.architectures.weights import Weights
+from vocoder.arrays import Floats
 from vocoder.graph import layers
 from vocoder.graph.node import Node
-from vocoder.graph.ops import LayerNorm
+from vocoder.inputs.kind import InputKind
+from vocoder.inputs.mels import Mels
 from vocoder.mel.recipe import MelRecipe
 
 MAX_LAYERS = 64
 MAX_FFT = 4096
+MAX_VARIANTS = 64
 
 
 class Vocos(Architecture):
     family = "Vocos"
+    unused = r"feature_extractor\."
+    head_layer = "head.out"
+    epsilon = 1e-6
 
     def __init__(self, settings: Settings) -> None:
-        if "model" in settings:  # a training config
-            settings = settings.section("model").section("init_args")
-        self.recipe = _recipe(_part(settings, "feature_extractor", "MelSpectrogramFeatures"))
-        backbone, head = _part(settings, "backbone", "VocosBackbone"), _part(settings, "head", "ISTFTHead")
+        settings = model_settings(settings)
+        backbone, head = part(settings, "backbone", "VocosBackbone"), part(settings, "head", "ISTFTHead")
+        self.inputs = backbone.integer("input_channels", MAX_CHANNELS)
         self.width = backbone.integer("dim", MAX_CHANNELS)
         self.hidden = backbone.integer("intermediate_dim", MAX_CHANNELS)
         self.depth = backbone.integer("num_layers", MAX_LAYERS)
+        self.variants = backbone.optional_integer("adanorm_num_embeddings", MAX_VARIANTS, None)
         self.n_fft = head.integer("n_fft", MAX_FFT, least=2)
         self.hop = head.integer("hop_length", self.n_fft // 2)
         self.padding = head.choice("padding", ("center", "same"), "same")
+        self.takes = self.read_input(settings)
 
-    def forward(self, mel: Node, weights: Weights) -> Node:
-        weights.ignore("feature_extractor.")
-        x = layers.conv(mel, weights.kernel("backbone.embed", self.width, mel.channels, 7))
-        x = x.named("backbone.embed") + weights.take("backbone.embed.bias", self.width)
-        x = _norm(x, weights, "backbone.norm")
-        for index in range(self.depth):
-            x = self.block(x, weights, f"backbone.convnext.{index}")
-        return self.head(_norm(x, weights, "backbone.final_layer_norm"), weights)
+    def read_input(self, settings: Settings) -> InputKind:
+        return Mels(_recipe(part(settings, "feature_extractor", "MelSpectrogramFeatures")))
 
-    def block(self, x: Node, weights: Weights, name: str) -> Node:
-        """Phases amplify every error in the residual stream, so only the block's inside may be narrow."""
-        y = layers.depthwise_conv(x, weights.kernel(f"{name}.dwconv", self.width, 1, 7)).stored(wide=False)
-        y = _norm(y + weights.take(f"{name}.dwconv.bias", self.width), weights, f"{name}.norm")
-        y = _linear(y, weights, f"{name}.pwconv1", self.hidden, wide=False).unary("gelu")
-        y = _linear(y, weights, f"{name}.pwconv2", self.width, wide=True)
-        return y * weights.take(f"{name}.gamma", self.width) + x
+    def forward(self, features: Node, weights: Weights) -> Node:
+        return self.decode(self.embed(features, weights), weights, partial(self.norm, weights))
+
+    def embed(self, x: Node, weights: Weights) -> Node:
+        x = layers.conv(x, weights.kernel("backbone.embed", self.width, x.channels, 7))
+        return x.named("backbone.embed") + weights.take("backbone.embed.bias", self.width)
+
+    def decode(self, x: Node, weights: Weights, norm: Callable[[Node, str], Node]) -> Node:
+        """Phases amplify every error in the residual stream, so only the blocks' insides may be narrow."""
+        x = norm(x, "backbone.norm")
+        for name in (f"backbone.convnext.{index}" for index in range(self.depth)):
+            y = layers.depthwise_conv(x, weights.kernel(f"{name}.dwconv", self.width, 1, 7)).stored(
+                wide=False
+            )
+            y = norm(y + weights.take(f"{name}.dwconv.bias", self.width), f"{name}.norm")
+            y = _linear(y, weights, f"{name}.pwconv1", self.hidden, wide=False).unary("gelu")
+            y = _linear(y, weights, f"{name}.pwconv2", self.width, wide=True)
+            x = y * weights.take(f"{name}.gamma", self.width) + x
+        return self.head(self.norm(weights, x, "backbone.final_layer_norm"), weights)
+
+    def norm(self, weights: Weights, x: Node, name: str) -> Node:
+        gain, bias = weights.take(f"{name}.weight", x.channels), weights.take(f"{name}.bias", x.channels)
+        return layers.layer_norm(x, gain, bias, self.epsilon).named(name)
+
+    def adaptive_norm(self, weights: Weights, variant: Node | int, x: Node, name: str) -> Node:
+        """With one of several gains and biases, if the model has them."""
+        if not self.variants:
+            return self.norm(weights, x, name)
+        gain, bias = (
+            weights.take(f"{name}.{key}.weight", self.variants, x.channels) for key in ("scale", "shift")
+        )
+        if isinstance(variant, Node):
+            return layers.layer_norm(x, gain, bias, self.epsilon, variant).named(name)
+        return layers.layer_norm(x, gain[variant], bias[variant], self.epsilon).named(name)
 
     def head(self, x: Node, weights: Weights) -> Node:
         bins = self.n_fft // 2 + 1
-        weight = weights.kernel("head.out", 2 * bins, self.width)
-        bias = weights.take("head.out.bias", 2 * bins)
+        weight = weights.kernel(self.head_layer, 2 * bins, self.width)
+        bias = weights.take(f"{self.head_layer}.bias", 2 * bins)
         log_magnitude = layers.linear(x, weight[:bins]).named("head.magnitude") + bias[:bins]
         phase = layers.linear(x, weight[bins:]).named("head.phase") + bias[bins:]
         magnitude = log_magnitude.unary("exp").binary("min", 100.0)
         real, imaginary = magnitude * phase.unary("cos"), magnitude * phase.unary("sin")
         trim = self.n_fft // 2 if self.padding == "center" else (self.n_fft - self.hop) // 2
-        window = weights.take("head.istft.window", self.n_fft)
-        return layers.inverse_stft(real, imaginary, window, self.hop, trim).named("head.istft")
+        return layers.inverse_stft(real, imaginary, self.window(weights), self.hop, trim).named("head.istft")
+
+    def window(self, weights: Weights) -> Floats:
+        return weights.take("head.istft.window", self.n_fft)
 
     def summary(self) -> dict[str, object]:
         return {
@@ -65,25 +98,28 @@ class Vocos(Architecture):
         }
 
 
+def model_settings(settings: Settings) -> Settings:
+    """The model's part of a training config, or all of a published one."""
+    return settings.section("model").section("init_args") if "model" in settings else settings
+
+
+def class_name(settings: Settings, key: str) -> str:
+    return str(settings.section(key).get("class_path")).rpartition(".")[2]
+
+
+def part(settings: Settings, key: str, supported: str) -> Settings:
+    if (named := class_name(settings, key)) != supported:
+        settings.refuse(f"its {key} is {named}, but only {supported} is supported")
+    return settings.section(key).section("init_args", {})
+
+
 def _linear(x: Node, weights: Weights, name: str, out: int, wide: bool) -> Node:
     y = layers.linear(x, weights.kernel(name, out, x.channels)).named(name).stored(wide=wide)
     return y + weights.take(f"{name}.bias", out)
 
 
-def _norm(x: Node, weights: Weights, name: str) -> Node:
-    gain, bias = weights.take(f"{name}.weight", x.channels), weights.take(f"{name}.bias", x.channels)
-    return x.apply(LayerNorm(gain, bias, epsilon=1e-6)).named(name)
-
-
-def _part(settings: Settings, key: str, supported: str) -> Settings:
-    part = settings.section(key)
-    if (named := str(part.get("class_path")).rpartition(".")[2]) != supported:
-        settings.refuse(f"its {key} is {named}, but only {supported} is supported")
-    return part.section("init_args")
-
-
 def _recipe(extractor: Settings) -> MelRecipe:
-    rate, n_fft = extractor.integer("sample_rate", 768_000, 24_000), extractor.get("n_fft", 1024)
+    rate, n_fft = extractor.integer("sample_rate", MAX_RATE, 24_000), extractor.get("n_fft", 1024)
     return MelRecipe(
         sample_rate=rate,
         n_fft=n_fft,

@@ -51,11 +51,6 @@ class Weights:
                 return weight * scale
         return self.take(f"{layer}.weight", *shape)
 
-    def ignore(self, prefix: str) -> None:
-        """Drops tensors that decoding does not need."""
-        for name in [name for name in self._tensors if name.startswith(prefix)]:
-            del self._tensors[name]
-
     def check_all_used(self) -> None:
         if self._tensors:
             first, *others = self._tensors

@@ -43,9 +43,9 @@ def _top(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Mel spectrograms to audio with BigVGAN, Vocos and HiFi-GAN checkpoints, on any GPU or the CPU.
+    """Mel spectrograms and codec tokens to audio, on any GPU or the CPU.
 
-    Start with `vocoder demo`.
+    Runs BigVGAN, Vocos, HiFi-GAN, WavTokenizer, DAC and SNAC checkpoints. Start with `vocoder demo`.
     """
 
 

@@ -56,7 +56,8 @@ def bench(
         sizes = [(n, b) for n in frames or ([32, 256, 2048] if gpu else [32, 256]) for b in batch or [1]]
         result |= {"model": fused.name, "seeded": seeded, "device": fused.device, "precision": used}
         result["fused"] = [asdict(time_decode(fused, *size, seconds)) for size in sizes]
-        result["stream"] = asdict(time_stream(fused, push, seconds))
+        result["stream"] = asdict(time_stream(fused, push, seconds)) if fused.streams else None
+        result["max_frames"] = fused.max_frames
         result |= {"peak_host_bytes": peak_host_bytes(), "peak_gpu_bytes": gpu and gpu.device.peak_allocated}
         profile = _profile(fused, max(sizes)[0])
     with Vocoder.start(define, device if gpu else "cpu", used, fuse=False) as naive:
@@ -75,10 +76,9 @@ def _profile(model: "Vocoder", frames: int) -> "list[KernelSpeed]":
         return []
     from vocoder.diagnostics.kernel_speed import profile
     from vocoder.executors.vulkan.executor import VulkanExecutor
-    from vocoder.mel.speech import speech_like_mel
 
     assert isinstance(model.engine.executor, VulkanExecutor)
-    return profile(model.engine.executor, speech_like_mel(model.recipe, frames))
+    return profile(model.engine.executor, model.takes.example_features(frames))
 
 
 def _bench_kernels(device: str | None, json: bool) -> None:
@@ -113,7 +113,10 @@ def _print_model(result: dict[str, Any]) -> None:
         gain = f"{naive['median'] / fused['median']:.1f}x"
         rows.append((fused["frames"], fused["batch"], *times, *rates, _ms(naive["median"]), gain))
     print_table(rows)
-    stream = result["stream"]
+    if not (stream := result["stream"]):
+        limit = f", of up to {result['max_frames']:,} frames here" if result["max_frames"] else ""
+        print(f"\nThis model cannot stream: it decodes whole clips{limit}.")
+        return
     print(
         f"\nStream of {stream['push_frames']}-frame pushes: {_ms(stream['back_to_back'])} each back to back, "
         f"{_ms(stream['paced'])} paced, {stream['extra_work']:.2f}x the arithmetic of a whole decode.\n"

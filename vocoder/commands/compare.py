@@ -20,7 +20,9 @@ BUILT_IN_FRAMES = 128
 
 
 def compare(
-    input: Annotated[Path | None, Argument(metavar="[INPUT]", help="A mel. Default: a built-in one.")] = None,
+    input: Annotated[
+        Path | None, Argument(metavar="[INPUT]", help="A mel or tokens. Default: built in.")
+    ] = None,
     model: options.Model = None,
     config: options.Config = None,
     seeded: options.Seeded = False,
@@ -30,6 +32,7 @@ def compare(
     mel_scale: options.MelScale = "auto",
     layout: options.Layout = "auto",
     key: options.Key = None,
+    seed: options.Seed = 0,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write both WAVs, their difference and a picture.")
     ] = None,
@@ -47,19 +50,20 @@ def compare(
     from vocoder.definition import Definition
     from vocoder.diagnostics.comparison import compare_paths
     from vocoder.diagnostics.evidence import check_folder, write_evidence
-    from vocoder.formats.mel_file import open_mel
-    from vocoder.mel.speech import speech_like_mel
+    from vocoder.inputs.kind import InputOptions
 
     if out:
         check_folder(out, overwrite)
     definition = Definition.find(model, config, seeded)
-    recipe = definition.architecture.recipe
-    clips = open_mel(input, recipe, key=key, layout=layout, mel_scale=mel_scale) if input else []
+    takes = definition.architecture.takes
+    clips = takes.open(input, InputOptions(layout, mel_scale, seed, key)) if input else []
     if len(clips) > 1:
-        raise VocoderError(f"{input}: it holds {len(clips)} mels, and compare takes one.")
-    mel = clips[0].read() if clips else speech_like_mel(recipe, BUILT_IN_FRAMES)
+        raise VocoderError(f"{input}: it holds {len(clips)} clips, and compare takes one.")
+    features = (
+        next(clips[0].blocks(clips[0].frames)) if clips else takes.example_features(BUILT_IN_FRAMES, seed)
+    )
     with _gpu_if_any(device, precision) as gpu:
-        reports = compare_paths(definition, mel, gpu, precision)
+        reports = compare_paths(definition, features, gpu, precision)
     passed = all(report.passed for report in reports)
     if json:
         print_json(
@@ -68,7 +72,7 @@ def compare(
     else:
         print(
             "{model}, {frames} frames, on {device}, driver {driver}\n".format(
-                model=definition.name, frames=mel.shape[1], **_where(gpu)
+                model=definition.name, frames=features.shape[1], **_where(gpu)
             )
         )
         _print_paths(reports)

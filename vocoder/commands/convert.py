@@ -12,21 +12,21 @@ from vocoder.commands import options
 from vocoder.commands.console import UsageError
 from vocoder.commands.planning import AUDIO_OUTPUTS, plan
 from vocoder.commands.tally import tallying
-from vocoder.jobs.naming import AUDIO_SUFFIXES, MEL_SUFFIXES, PIPE, Naming, Task, refuse_collisions
+from vocoder.jobs.naming import ARRAY_SUFFIXES, AUDIO_SUFFIXES, PIPE, Naming, Task, refuse_collisions
 
 if TYPE_CHECKING:
     from vocoder.jobs.audio_job import AudioJob
     from vocoder.jobs.lazy_model import ModelChoice
 
 # readable=False leaves an unreadable file to be reported in its turn, while the rest go on.
-Mels = Annotated[
-    list[Path], Argument(metavar="INPUT", readable=False, help="Mel files or folders, or - for stdin.")
+Inputs = Annotated[
+    list[Path], Argument(metavar="INPUT", readable=False, help="Mel or token files, folders, or - for stdin.")
 ]
 Audio = Annotated[list[Path], Argument(metavar="AUDIO", readable=False, help="Audio files or folders.")]
 
 
 def decode(
-    inputs: Mels,
+    inputs: Inputs,
     model: options.Model = None,
     output: options.Output = None,
     config: options.Config = None,
@@ -36,27 +36,31 @@ def decode(
     mel_scale: options.MelScale = "auto",
     layout: options.Layout = "auto",
     key: options.Key = None,
+    seed: options.Seed = 0,
     sample_rate: options.SampleRate = None,
     subtype: options.Subtype = "pcm16",
     raw: options.Raw = False,
     overwrite: options.Overwrite = False,
     scheduler: options.Scheduler = None,
 ) -> None:
-    """Turn mels into audio.
+    """Turn mels, or a codec's tokens, into audio.
 
-    Reads NumPy, safetensors and PyTorch files. `-` reads little-endian float32 [frames, bands] from stdin,
-    and writes audio to stdout as the frames arrive.
+    Reads NumPy, safetensors and PyTorch files. `-` reads a mel from stdin, as little-endian float32
+    [frames, bands], and writes audio to stdout as the frames arrive.
     """
+    from vocoder.inputs.kind import InputOptions
     from vocoder.jobs.decode import DecodeJob
     from vocoder.jobs.lazy_model import ModelChoice
     from vocoder.jobs.recording import AudioOptions
 
-    tasks = plan(inputs, output, Naming(MEL_SUFFIXES, ".wav"), AUDIO_OUTPUTS, raw=raw, scheduler=scheduler)
+    tasks = plan(inputs, output, Naming(ARRAY_SUFFIXES, ".wav"), AUDIO_OUTPUTS, raw=raw, scheduler=scheduler)
     first = None if PIPE in inputs else tasks[0].source
     if not first and layout == "bands-first":
         raise UsageError("stdin is always [frames, bands]. Transpose the mel, and drop --layout.")
     choice = ModelChoice(_required(model, first), config, device, precision, not no_fuse)
-    job = DecodeJob(AudioOptions(sample_rate, subtype, raw, overwrite), key, layout, mel_scale)
+    job = DecodeJob(
+        AudioOptions(sample_rate, subtype, raw, overwrite), InputOptions(layout, mel_scale, seed, key)
+    )
     _make_audio(job, choice, tasks, scheduler)
 
 
@@ -122,6 +126,7 @@ def _make_audio(job: "AudioJob", choice: "ModelChoice", tasks: Sequence[Task], s
 
     options.check_device(choice.device or ("auto" if scheduler else None), choice.precision)
     with closing(LazyModel(choice)) as model:
+        job.check_model(model)
         refuse_collisions(tasks, partial(job.count_outputs, model))
         with tallying(sum(task.source != PIPE for task in tasks)) as report:
             if scheduler:
@@ -132,11 +137,11 @@ def _make_audio(job: "AudioJob", choice: "ModelChoice", tasks: Sequence[Task], s
                 job.run(model, tasks, report)
 
 
-def _required(model: str | None, mel: Path | None = None) -> str:
+def _required(model: str | None, first: Path | None = None) -> str:
     if not model:
         from vocoder.commands.no_model import no_model
 
-        raise no_model(mel)
+        raise no_model(first)
     return model
 
 

@@ -10,7 +10,7 @@ from vocoder.commands import options
 from vocoder.commands.console import say, say_device
 from vocoder.commands.planning import AUDIO_OUTPUTS, plan
 from vocoder.commands.tally import target_name
-from vocoder.jobs.naming import MEL_SUFFIXES, Naming
+from vocoder.jobs.naming import ARRAY_SUFFIXES, Naming
 from vocoder.paths import MODELS
 
 _STARTER = MODELS / "starter"
@@ -33,7 +33,7 @@ def demo(
     from vocoder.jobs.recording import AudioOptions, open_sink
 
     options.check_device(device, precision)
-    [task] = plan([_STARTER / "demo.npy"], output, Naming(MEL_SUFFIXES, ".wav"), AUDIO_OUTPUTS)
+    [task] = plan([_STARTER / "demo.npy"], output, Naming(ARRAY_SUFFIXES, ".wav"), AUDIO_OUTPUTS)
     job = DecodeJob(AudioOptions(sample_rate, subtype, overwrite=overwrite))
     with closing(LazyModel(ModelChoice(str(_STARTER), None, device, precision, not no_fuse))) as lazy:
         [recording] = job.recordings(task, lazy)

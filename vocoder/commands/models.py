@@ -1,6 +1,5 @@
-"""`models`: the catalog, or one model's architecture and mel recipe."""
+"""`models`: the catalog, or one model's architecture and input."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument
@@ -18,7 +17,7 @@ Name = Annotated[
 
 
 def models(model: Name = None, config: options.Config = None, json: options.Json = False) -> None:
-    """List the catalog, or show one model's layers and mel recipe."""
+    """List the catalog, or show one model's layers and input."""
     from vocoder.catalog import catalog
     from vocoder.jobs.describe import catalog_architectures, catalog_entry, find_architecture
 
@@ -38,7 +37,9 @@ def _facts(name: str, architecture: "Architecture", entry: "Entry | None") -> di
         source = "bundled" if entry.folder else entry.repo or entry.download_page
         facts |= {"megabytes": entry.megabytes, "licence": entry.licence, "source": source}
         facts["cached"] = entry.cached
-    return facts | {"architecture": architecture.summary(), "recipe": asdict(architecture.recipe)}
+    takes = architecture.takes
+    facts |= {"sample_rate": takes.sample_rate, "hop": takes.hop, "input": takes.describe()}
+    return facts | {"architecture": architecture.summary()} | takes.facts()
 
 
 def _show_one(facts: dict[str, Any]) -> None:
@@ -46,18 +47,17 @@ def _show_one(facts: dict[str, Any]) -> None:
     for name, value in facts.items():
         if isinstance(value, dict):
             rows += [("", ""), (name, ""), *((f"  {field}", setting) for field, setting in value.items())]
-        else:
+        elif value is not None:
             rows.append((name, _yes_or_no(value) if name == "cached" else value))
     print_table(rows)
 
 
 def _show_catalog(listed: list[dict[str, Any]]) -> None:
-    rows = [["Name", "Family", "Hz", "Bands", "Hop", "Range", "MB", "Cached", "Licence"]]
+    rows = [["Name", "Family", "Hz", "Hop", "Input", "MB", "Cached", "Licence"]]
     for facts in listed:
-        recipe = facts["recipe"]
-        mel = [recipe["sample_rate"], recipe["bands"], recipe["hop"], "{fmin:g}-{fmax:g}".format(**recipe)]
-        files = [facts["megabytes"], _yes_or_no(facts["cached"]), facts["licence"]]
-        rows.append([facts["name"], facts["family"], *mel, *files])
+        model = [facts[key] for key in ("name", "family", "sample_rate", "hop", "input")]
+        files = [facts["megabytes"] or "?", _yes_or_no(facts["cached"]), facts["licence"]]
+        rows.append([*model, *files])
     print_table(rows)
 
 

@@ -35,8 +35,13 @@ NoFuse = Annotated[bool, Option("--no-fuse", help="Run the naive graph, one prim
 MelScale = Annotated[
     ScaleName, Option("--mel-scale", help="The input's scale. as-is skips the plausibility check.")
 ]
-Layout = Annotated[layout.Layout, Option("--layout", help="The order of the axes of a square mel.")]
-Key = Annotated[str | None, Option("--key", metavar="NAME", help="The mel's name among several arrays.")]
+Layout = Annotated[
+    layout.Layout, Option("--layout", help="The order of the axes of a square mel, or of tokens.")
+]
+Key = Annotated[str | None, Option("--key", metavar="NAME", help="The input's name among several arrays.")]
+Seed = Annotated[
+    int, Option("--seed", metavar="N", min=0, max=(1 << 64) - 1, help="Picks the noise that SNAC adds.")
+]
 # A string, because Path would drop the slash that marks a new folder.
 Output = Annotated[
     str | None,

@@ -1,4 +1,4 @@
-"""Runs one mel down the naive and the fused path, and measures each against naive fp32 on the CPU."""
+"""Runs one clip down the naive and the fused path, and measures each against naive fp32 on the CPU."""
 
 import math
 from collections import Counter
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from vocoder.executors.vulkan.gpu import Gpu
 
 FP32_SNR = 70.0
+MEL_BANDS = 100
 
 
 @dataclass(frozen=True)
@@ -54,19 +55,20 @@ class PathReport:
 
 
 def compare_paths(
-    definition: Definition, mel: Floats, gpu: "Gpu | None", asked: PrecisionRequest
+    definition: Definition, features: Floats, gpu: "Gpu | None", asked: PrecisionRequest
 ) -> list[PathReport]:
     """The reference first, and the fused path last."""
     fused, fusions = fuse(definition.graph)
+    sample_rate = definition.architecture.takes.sample_rate
     with ExitStack() as stack:
         reference = stack.enter_context(closing(CpuExecutor(definition.graph)))
-        clip_samples(reference.context, mel.shape[1])
-        expected = reference.whole(mel)
+        clip_samples(reference.context, features.shape[1])
+        expected = reference.whole(features)
         seconds = once(lambda: reference.run([expected]))
 
         def report(path: str, executor: Executor, fired: Counter[str]) -> PathReport:
             own = executor is reference
-            audio = expected.out if own else executor.run_clip(mel)
+            audio = expected.out if own else executor.run_clip(features)
             limit = FP32_SNR if executor.precision == "fp32" else PROMISED_SNR
             error, reached = np.abs(audio - expected.out), snr(expected.out, audio)
             return PathReport(
@@ -76,12 +78,14 @@ def compare_paths(
                 snr=reached,
                 limit=limit,
                 largest_error=float(error.max()),
-                log_mel_distance=_log_mel_distance(expected.out, audio, definition.architecture.recipe),
-                seconds=seconds if own else measure(lambda: executor.run_clip(mel), 0.2, least=1).median,
+                log_mel_distance=_log_mel_distance(expected.out, audio, sample_rate),
+                seconds=seconds if own else measure(lambda: executor.run_clip(features), 0.2, least=1).median,
                 dispatches=len(executor.graph.nodes),
                 fusions=dict(fired),
                 overflowed=not np.isfinite(audio).all(),
-                layers=[] if own or reached >= limit else compare_layers(reference, executor, mel, error),
+                layers=[]
+                if own or reached >= limit
+                else compare_layers(reference, executor, features, error),
                 audio=audio[:, 0],
             )
 
@@ -107,14 +111,15 @@ def _on_gpu(gpu: "Gpu", graph: Graph, definition: Definition, precision: Precisi
         return VulkanExecutor(graph, gpu, "fp32")
 
 
-def _log_mel_distance(expected: Floats, audio: Floats, recipe: MelRecipe) -> float:
+def _log_mel_distance(expected: Floats, audio: Floats, sample_rate: int) -> float:
     """The mean absolute difference."""
     if not (np.isfinite(audio).all() and np.isfinite(expected).all()):
         return math.inf
-    first, second = (log_mel(samples[:, 0], recipe) for samples in (expected, audio))
+    first, second = (log_mel(samples[:, 0], sample_rate) for samples in (expected, audio))
     return float(np.abs(first - second).mean())
 
 
-def log_mel(samples: Floats, recipe: MelRecipe) -> Floats:
-    """Pads audio that is too short to have a mel."""
-    return extract(np.pad(samples, (0, max(0, recipe.n_fft - len(samples)))), recipe.sample_rate, recipe)
+def log_mel(samples: Floats, sample_rate: int, floor: float = 1e-5) -> Floats:
+    """One kind of mel for all models, since a codec has none of its own. Pads audio that is too short."""
+    recipe = MelRecipe(sample_rate, 1024, 256, 1024, MEL_BANDS, 0, sample_rate / 2, floor=floor)
+    return extract(np.pad(samples, (0, max(0, recipe.n_fft - len(samples)))), sample_rate, recipe)

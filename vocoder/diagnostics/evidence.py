@@ -30,12 +30,12 @@ def write_evidence(
     """Output that overflowed is drawn, as silence, but not written as sound."""
     from vocoder.diagnostics.picture import draw
 
-    recipe = definition.architecture.recipe
+    sample_rate = definition.architecture.takes.sample_rate
     for name, audio in zip(SOUNDS, (naive.audio, fused.audio, fused.audio - naive.audio), strict=True):
         if np.isfinite(audio).all():
             with write_audio(
-                folder / name, AudioFormat(recipe.sample_rate, subtype="float"), overwrite=overwrite
+                folder / name, AudioFormat(sample_rate, subtype="float"), overwrite=overwrite
             ) as file:
                 file.write(audio)
     with atomic_output(folder / PICTURE, overwrite) as picture:
-        draw(picture, definition.name, naive, fused, recipe)
+        draw(picture, definition.name, naive, fused, sample_rate)

@@ -20,16 +20,19 @@ class LayerReport:
     reference_peak: float
 
 
-def compare_layers(reference: CpuExecutor, tested: Executor, mel: Floats, error: Floats) -> list[LayerReport]:
+def compare_layers(
+    reference: CpuExecutor, tested: Executor, features: Floats, error: Floats
+) -> list[LayerReport]:
     """Every tensor of `tested`, in the order in which it runs, on the frames around the largest error."""
     context = reference.context
     worst = int(np.nan_to_num(error, nan=np.inf).argmax()) // context.output.rate
-    excerpt = mel[:, max(0, worst - context.margin) : worst + context.margin + context.min_frames]
+    around = slice(max(0, worst - context.margin), worst + context.margin + context.min_frames)
+    excerpt = features[:, around] if context.divisible else features
     expected_trace = reference.trace(reference.whole(excerpt))
     wanted = {node.identity for node in tested.graph.nodes}
     expected: dict[object, Floats] = {}
     reports = []
-    for node, rows in _trace(tested, excerpt, mel.shape[1]):
+    for node, rows in _trace(tested, excerpt, features.shape[1]):
         if not node.inputs:
             continue
         while node.identity not in expected:  # the two run in nearly the same order, so little is held

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from vocoder.mel.speech import speech_like_mel
 from vocoder.model import Vocoder
 from vocoder.timing import measure, once
 
@@ -36,15 +35,16 @@ class StreamSpeed:
 
 
 def time_decode(model: Vocoder, frames: int, batch: int, seconds: float) -> DecodeSpeed:
-    mels = np.stack([speech_like_mel(model.recipe, frames)] * batch)
-    decode = partial(model.decode, mels, layout="bands-first")
+    frames = model.takes.usable_frames(frames)
+    decode = partial(model.decode, model.takes.example(frames, (batch,)), layout="bands-first")
     first, steady = once(decode), measure(decode, seconds)
     rate = batch * model.samples(frames) / steady.median
     return DecodeSpeed(frames, batch, first, steady.median, steady.p95, rate / model.sample_rate, rate)
 
 
 def time_stream(model: Vocoder, push_frames: int, seconds: float) -> StreamSpeed:
-    block = speech_like_mel(model.recipe, push_frames)
+    push_frames = model.takes.usable_frames(push_frames)
+    block = model.takes.example(push_frames)
 
     def first_audio() -> None:
         stream = model.stream(mel_scale="as-is")
@@ -52,10 +52,10 @@ def time_stream(model: Vocoder, push_frames: int, seconds: float) -> StreamSpeed
             pass
 
     stream, context = model.stream(mel_scale="as-is"), model.engine.executor.context
-    stream.push(speech_like_mel(model.recipe, context.margin + context.min_frames))
+    stream.push(model.takes.example(context.margin + context.min_frames))
     push = partial(stream.push, block)
     first, steady = measure(first_audio, seconds / 2), measure(push, seconds)
-    period, paced = push_frames * model.recipe.hop / model.sample_rate, []
+    period, paced = push_frames * model.hop / model.sample_rate, []
     for _ in range(max(1, round(PACED_PUSHES * min(seconds, 1)))):
         paced.append(once(push))
         time.sleep(max(0, period - paced[-1]))

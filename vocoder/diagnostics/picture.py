@@ -1,28 +1,27 @@
 """One picture of two paths' spectrograms and of their difference's."""
 
-from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from vocoder.diagnostics.comparison import PathReport, log_mel
-from vocoder.mel.recipe import MelRecipe
+from vocoder.diagnostics.comparison import MEL_BANDS, PathReport, log_mel
 
 RANGE_DB = 100
+FLOOR = 1e-12  # none to speak of, so that an error far below the signal still shows
 
 
-def draw(file: BinaryIO, title: str, reference: PathReport, tested: PathReport, recipe: MelRecipe) -> None:
-    # In natural logs and with no floor to speak of, so that an error far below the signal still shows.
-    recipe = replace(recipe, log="ln", floor=1e-12, epsilon=0.0)
+def draw(file: BinaryIO, title: str, reference: PathReport, tested: PathReport, sample_rate: int) -> None:
     audio = np.nan_to_num(tested.audio, posinf=0, neginf=0)
     panels = {
         f"{reference.path}, {reference.precision}": reference.audio,
         f"{tested.path}, {tested.precision}": audio,
         f"difference (SNR {tested.snr:.1f} dB)": audio - reference.audio,
     }
-    levels = [log_mel(np.nan_to_num(samples), recipe) * (20 / np.log(10)) for samples in panels.values()]
-    top, extent = levels[0].max(), (0, len(audio) / recipe.sample_rate, 0, recipe.bands)
+    levels = [
+        log_mel(np.nan_to_num(samples), sample_rate, FLOOR) * (20 / np.log(10)) for samples in panels.values()
+    ]
+    top, extent = levels[0].max(), (0, len(audio) / sample_rate, 0, MEL_BANDS)
 
     figure = Figure(figsize=(11, 8), layout="constrained")
     axes = figure.subplots(3, sharex=True)

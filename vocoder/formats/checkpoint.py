@@ -8,25 +8,32 @@ import numpy as np
 import xxhash
 
 from vocoder.arrays import Floats
+from vocoder.foreign import is_float, to_float32
 from vocoder.formats.reading import BadFile, StoredTensor, reading
 from vocoder.formats.tensor_file import open_tensors
-from vocoder.mel.foreign import to_float32
 
 # Top keys and name prefixes under which trainers, DataParallel and torch.compile put the generator.
 _WRAPPERS = ("generator.", "state_dict.", "model_state_dict.", "model_g.", "model.", "module.", "_orig_mod.")
 _TRAINING_ONLY = re.compile(r"(\w*disc\w*|\w*loss\w*|optim\w*|mpd|mrd|msd|model_d)\.")
 
 
-def read_checkpoint(path: Path) -> dict[str, Floats]:
-    """The generator's tensors, contiguous and in float32, under the names that its own modules give them."""
+def read_checkpoint(path: Path, unused: str | None = None) -> dict[str, Floats]:
+    """The generator's tensors, contiguous and in float32, under the names that its own modules give them.
+
+    Those whose names match the pattern `unused` are not read.
+    """
     with open_tensors(path, "a PyTorch or safetensors checkpoint") as tensors:
-        generator = _generator(tensors)
+        generator = _generator({name: item for name, item in tensors.items() if is_float(item.dtype)})
         if not generator:
             raise BadFile(
                 "it holds no generator weights. Use the generator's file, not the discriminator's or "
                 "optimiser's; save a whole pickled model again as its state_dict."
             )
-        return {name: np.asarray(to_float32(tensor.read()), order="C") for name, tensor in generator.items()}
+        return {
+            name: np.asarray(to_float32(tensor.read()), order="C")
+            for name, tensor in generator.items()
+            if not (unused and re.match(unused, name))
+        }
 
 
 def file_digest(path: Path) -> str:

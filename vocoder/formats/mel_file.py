@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,18 +12,16 @@ import numpy as np
 
 from vocoder.arrays import Array, Floats
 from vocoder.errors import VocoderError
+from vocoder.foreign import is_float
+from vocoder.formats.array_file import MAX_CLIPS, Stored, could_be_tokens, listed, open_arrays
 from vocoder.formats.mel_output import FORMAT_VERSION, METADATA_KEY
-from vocoder.formats.numpy_file import NumpyArray, list_arrays
-from vocoder.formats.reading import BadFile, StoredTensor, read_signature, reading
-from vocoder.formats.tensor_file import open_tensors
-from vocoder.mel.intake import MelIntake, MelScale, clip_name
+from vocoder.formats.numpy_file import NumpyArray
+from vocoder.formats.reading import BadFile, reading
+from vocoder.mel.intake import MelIntake, MelScale, clip_name, require_floats
 from vocoder.mel.layout import Layout, is_bands_first, require_frames
 from vocoder.mel.recipe import MelRecipe
 
-MAX_CLIPS = 100_000
 MAX_METADATA_BYTES = 64 << 10
-
-_Stored = NumpyArray | StoredTensor
 
 
 @dataclass(frozen=True)
@@ -56,11 +53,12 @@ def open_mel(
     mel_scale: MelScale = "auto",
 ) -> list[MelClip]:
     """One clip for each item of the mel's leading axes. `key` names the mel among several arrays."""
-    with _open_arrays(path) as arrays:
+    with open_arrays(path, "a mel") as arrays:
         if metadata := _metadata(arrays):
             _require_recipe(MelRecipe(**metadata["recipe"]), recipe)
             key, layout, mel_scale = "mel", "bands-first", "as-is"  # the file says what it holds
         stored = _pick(arrays, key, recipe.bands)
+        require_floats(stored.dtype, str(path))
         bands_first = is_bands_first(stored.shape, recipe.bands, layout, str(path))
         require_frames(stored.shape, str(path))
         count = math.prod(stored.shape[:-2])
@@ -87,36 +85,26 @@ def open_mel(
 
 def mel_shapes(path: Path) -> list[tuple[int, ...]]:
     """The shapes of the arrays that could be a mel, for suggesting a model when none was given."""
-    with _open_arrays(path) as arrays:
+    with open_arrays(path, "a mel") as arrays:
         return [stored.shape for stored in arrays.values() if _could_be_mel(stored)]
 
 
 def mel_recipe(path: Path) -> MelRecipe | None:
     """The recipe that `write_mel` stored in a .npz. None for any other mel."""
-    with _open_arrays(path) as arrays:
+    with open_arrays(path, "a mel") as arrays:
         return MelRecipe(**metadata["recipe"]) if (metadata := _metadata(arrays)) else None
 
 
 def mel_fingerprint(path: Path) -> str | None:
     """The fingerprint that `write_mel` stored in a .npz. None for any other file, or a missing one."""
     try:
-        with _open_arrays(path) as arrays:
+        with open_arrays(path, "a mel") as arrays:
             return _metadata(arrays).get("fingerprint") or None
     except VocoderError:
         return None
 
 
-@contextmanager
-def _open_arrays(path: Path) -> Iterator[Mapping[str, _Stored]]:
-    with reading(path):
-        if (arrays := list_arrays(path, read_signature(path))) is not None:
-            yield arrays
-        else:
-            with open_tensors(path, "a mel in a NumPy, safetensors or PyTorch file") as tensors:
-                yield tensors
-
-
-def _metadata(arrays: Mapping[str, _Stored]) -> dict[str, Any]:
+def _metadata(arrays: Mapping[str, Stored]) -> dict[str, Any]:
     stored = arrays.get(METADATA_KEY)
     if not isinstance(stored, NumpyArray):
         return {}
@@ -139,28 +127,25 @@ def _require_recipe(stored: MelRecipe, wanted: MelRecipe) -> None:
         )
 
 
-def _could_be_mel(stored: _Stored) -> bool:
-    return stored.is_float and len(stored.shape) >= 2
+def _could_be_mel(stored: Stored) -> bool:
+    return is_float(stored.dtype) and len(stored.shape) >= 2
 
 
-def _pick(arrays: Mapping[str, _Stored], key: str | None, bands: int) -> _Stored:
+def _pick(arrays: Mapping[str, Stored], key: str | None, bands: int) -> Stored:
     matrices = {name: stored for name, stored in arrays.items() if _could_be_mel(stored)}
     if "" in arrays:  # a bare array has no name for `key` to match
         return arrays[""]
+    if not matrices and (tokens := next(filter(could_be_tokens, arrays.values()), None)):
+        return tokens  # to be refused as such
     if key is not None:
         if key not in matrices:
-            raise BadFile(f"it has no mel named {key!r}. Pass --key with one of: {_listed(matrices)}.")
+            raise BadFile(f"it has no mel named {key!r}. Pass --key with one of: {listed(matrices)}.")
         return matrices[key]
     fitting = {name: stored for name, stored in matrices.items() if bands in stored.shape[-2:]}
     if len(fitting) > 1:
-        raise BadFile(f"several arrays could be the mel: {_listed(fitting)}. Pick one with --key.")
+        raise BadFile(f"several arrays could be the mel: {listed(fitting)}. Pick one with --key.")
     if not fitting and len(matrices) != 1:
         raise BadFile(
-            f"none of its arrays is a mel of {bands} bands: {_listed(arrays)}. Check the file and model."
+            f"none of its arrays is a mel of {bands} bands: {listed(arrays)}. Check the file and model."
         )
     return next(iter((fitting or matrices).values()))
-
-
-def _listed(arrays: Mapping[str, _Stored]) -> str:
-    shown = [f"{name} {stored.shape}" for name, stored in list(arrays.items())[:8]]
-    return ", ".join(shown + ["..."] * (len(arrays) > len(shown))) or "(none)"

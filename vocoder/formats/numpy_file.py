@@ -15,10 +15,15 @@ from numpy.lib import format as npy
 from vocoder.arrays import Array
 from vocoder.formats.archive import ZIP_SIGNATURE, Archive, is_compressed
 from vocoder.formats.reading import Allowance, BadFile, CutOff, read_at
-from vocoder.mel.foreign import is_float
 
 MAX_ARRAYS = 10_000
 _MAX_HEADER_BYTES = 4096
+
+_PICKLED = "it holds pickled Python objects. Save the array itself, or several with numpy.savez."
+_DAC_FILE = (
+    "a .dac file is not supported: its tokens may be overlapping chunks for a decoder without padding, and "
+    "their loudness has to be restored. Use `python -m dac decode`, or save DAC's `encode` codes as .npy."
+)
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,6 @@ class NumpyArray:
     @property
     def size(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
-
-    @property
-    def is_float(self) -> bool:
-        return is_float(self.dtype)
 
     def read(self) -> Array:
         with self.path.open("rb") as file:
@@ -79,14 +80,14 @@ def list_arrays(path: Path, head: bytes) -> dict[str, NumpyArray] | None:
         if head.startswith(npy.MAGIC_PREFIX):
             array = _parse(path, partial(read_at, file, 0), 0, size)
             if array.dtype.hasobject:
-                raise BadFile("it holds pickled Python objects. Save the mel itself, or use numpy.savez.")
+                raise BadFile(_DAC_FILE if path.suffix.lower() == ".dac" else _PICKLED)
             return {"": array}
         if not head.startswith(ZIP_SIGNATURE):
             return None
         archive = Archive(file)
         members = {name[:-4]: member for name, member in archive.members.items() if name.endswith(".npy")}
         if len(members) > MAX_ARRAYS:
-            raise BadFile(f"it holds over {MAX_ARRAYS:,} arrays. Save the mel in a file of its own.")
+            raise BadFile(f"it holds over {MAX_ARRAYS:,} arrays. Save the input in a file of its own.")
         return {name: _parse_member(path, archive, member, size) for name, member in members.items()} or None
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class StoredTensor:
     """A tensor that is still in its file, so that unwanted ones cost nothing."""
 
     shape: tuple[int, ...]
-    is_float: bool
+    dtype: np.dtype[Any]
     read: Callable[[], Array]
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from vocoder.arrays import Array
+from vocoder.foreign import BFLOAT16
 from vocoder.formats.reading import (
     MAX_AXES,
     Allowance,
@@ -22,9 +23,10 @@ from vocoder.formats.reading import (
     read_at,
     read_index,
 )
-from vocoder.mel.foreign import BFLOAT16
 
-_DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": BFLOAT16}
+_DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": BFLOAT16} | {
+    f"{kind}{8 * width}": f"<{kind.lower()}{width}" for kind in "IU" for width in (1, 2, 4, 8)
+}
 
 
 def is_safetensors(head: bytes) -> bool:
@@ -32,7 +34,7 @@ def is_safetensors(head: bytes) -> bool:
 
 
 def read_safetensors(file: io.BufferedReader) -> dict[str, StoredTensor]:
-    """The floating-point tensors, which can be read while `file` is open. Use it inside `reading`."""
+    """The tensors of floats and integers, which can be read while `file` is open. Use it inside `reading`."""
     index_size = int(read_at(file, 0, 8).view("<u8")[0])
     index = json.loads(read_index(partial(read_at, file, 8), index_size))
     index.pop("__metadata__", None)
@@ -55,7 +57,7 @@ def read_safetensors(file: io.BufferedReader) -> dict[str, StoredTensor]:
             if end - start != math.prod(shape) * dtype.itemsize:
                 raise ValueError("a tensor does not fit its bytes")
             place = (8 + index_size + start, end - start)
-            tensors[name] = StoredTensor(shape, True, partial(read, *place, dtype, shape))
+            tensors[name] = StoredTensor(shape, dtype, partial(read, *place, dtype, shape))
         elif entry["dtype"].startswith("F"):
             raise BadFile(
                 f"its tensors are quantised ({entry['dtype']}). Use a file of 16- or 32-bit floats."

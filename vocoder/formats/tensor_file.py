@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from vocoder.formats.archive import ZIP_SIGNATURE
 from vocoder.formats.reading import BadFile, StoredTensor, read_signature, reading
 from vocoder.formats.safetensors_file import is_safetensors, read_safetensors
-from vocoder.formats.torch_file import LEGACY_SIGNATURE, read_torch_file
+from vocoder.formats.torch_file import is_torch_file, read_torch_file
 
 MAX_ENTRIES = 500_000
 MAX_DEPTH = 8
@@ -16,12 +15,12 @@ MAX_NAME = 256
 
 @contextmanager
 def open_tensors(path: Path, expected: str) -> Iterator[dict[str, StoredTensor]]:
-    """The file's floating-point tensors; a bare one is named "". `expected` says what the file should be."""
+    """The file's tensors; a bare one is named "". `expected` says what the file should be."""
     with reading(path), path.open("rb") as file:
         head = read_signature(path)
         if is_safetensors(head):
             yield _flatten(read_safetensors(file))
-        elif head.startswith(ZIP_SIGNATURE) or LEGACY_SIGNATURE in head:
+        elif is_torch_file(head):
             yield _flatten(read_torch_file(file))
         else:
             raise BadFile(f"this is not {expected}. Check that it is the right file.")
@@ -34,7 +33,7 @@ def _flatten(saved: object) -> dict[str, StoredTensor]:
     for _ in range(MAX_DEPTH):
         below = []
         for name, value in level:
-            if isinstance(value, StoredTensor) and value.is_float:
+            if isinstance(value, StoredTensor):
                 tensors[name] = value
             elif isinstance(value, dict | list | tuple):
                 entries += len(value)  # a container that is referred to twice counts twice

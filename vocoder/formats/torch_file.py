@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from vocoder.arrays import Array
+from vocoder.foreign import BFLOAT16
 from vocoder.formats.archive import ZIP_SIGNATURE, Archive, is_compressed
 from vocoder.formats.inert_pickle import Placeholder, unpickle
 from vocoder.formats.reading import (
@@ -23,9 +24,8 @@ from vocoder.formats.reading import (
     read_at,
     read_index,
 )
-from vocoder.mel.foreign import BFLOAT16, is_float
 
-LEGACY_SIGNATURE = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
+_LEGACY_SIGNATURE = b"\x8a\x0a" + (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 
 _DTYPES = {
     "FloatStorage": "<f4",
@@ -40,7 +40,10 @@ _DTYPES = {
     "CharStorage": "i1",
     "ByteStorage": "u1",
     "BoolStorage": "?",
+    "UntypedStorage": "u1",
 }
+# Types that have no storage class, and so come with the tensor.
+_NEWER_DTYPES = {"torch.uint16": "<u2", "torch.uint32": "<u4", "torch.uint64": "<u8"}
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,10 @@ class _Storage:
     @property
     def size(self) -> int:
         return self.count * self.dtype.itemsize
+
+
+def is_torch_file(head: bytes) -> bool:
+    return head.startswith(ZIP_SIGNATURE) or _LEGACY_SIGNATURE in head
 
 
 def read_torch_file(file: io.BufferedReader) -> object:
@@ -81,6 +88,7 @@ class _Reader:
             "collections.defaultdict": lambda *_: {},
             "torch._utils._rebuild_tensor": self._tensor,
             "torch._utils._rebuild_tensor_v2": self._tensor,
+            "torch._utils._rebuild_tensor_v3": self._newer_tensor,
             "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
             "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
             "torch._tensor._rebuild_from_type_v2": self._tensor_subclass,
@@ -102,6 +110,13 @@ class _Reader:
         plain = function.name == "torch._utils._rebuild_tensor_v2"
         return self._tensor(*arguments[:4]) if plain else function
 
+    def _newer_tensor(self, storage: object, *arguments: Any) -> object:
+        name = _NEWER_DTYPES.get(arguments[5].name)
+        if not (name and isinstance(storage, _Storage)):
+            return Placeholder("torch.Tensor")
+        dtype = np.dtype(name)
+        return self._tensor(_Storage(storage.key, dtype, storage.size // dtype.itemsize), *arguments[:3])
+
     def _tensor(self, storage: object, offset: Any, shape: Any, strides: Any, *_: object) -> object:
         if not isinstance(storage, _Storage):
             return Placeholder("torch.Tensor")
@@ -113,7 +128,7 @@ class _Reader:
         if span and offset + span > storage.count:
             raise ValueError("a tensor lies outside its storage")
         read = partial(self._read, storage, offset, span, shape, strides)
-        return StoredTensor(shape, is_float(storage.dtype), read)
+        return StoredTensor(shape, storage.dtype, read)
 
     def _read(
         self, storage: _Storage, offset: int, span: int, shape: tuple[int, ...], strides: tuple[int, ...]

@@ -1,16 +1,15 @@
-"""A model's architecture and recipe, without its weights or a device."""
+"""A model's architecture and input, without its weights or a device."""
 
 from pathlib import Path
 
 from vocoder import catalog
 from vocoder.architectures.architecture import Architecture
-from vocoder.architectures.families import read_architecture
-from vocoder.formats.config import read_config
+from vocoder.definition import architecture_of
 from vocoder.sources import locate_config
 
 
 def catalog_architectures() -> dict[str, Architecture]:
-    return {name: read_architecture(entry.config, name) for name, entry in catalog.catalog().items()}
+    return {name: architecture_of(entry) for name, entry in catalog.catalog().items()}
 
 
 def catalog_entry(model: str) -> catalog.Entry | None:
@@ -20,7 +19,5 @@ def catalog_entry(model: str) -> catalog.Entry | None:
 
 def find_architecture(model: str, config: Path | None) -> Architecture:
     """A catalog model needs no download at all, and any other only its config."""
-    if not config and (entry := catalog_entry(model)):
-        return read_architecture(entry.config, entry.name)
-    path = locate_config(model, config)
-    return read_architecture(read_config(path), str(path))
+    entry = None if config else catalog_entry(model)
+    return architecture_of(entry or locate_config(model, config))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from vocoder.definition import Definition, architecture_of
 from vocoder.executors.executor import PrecisionRequest
-from vocoder.formats.checkpoint import file_digest
 from vocoder.jobs.fingerprints import fingerprint
 from vocoder.jobs.report import Started
 from vocoder.model import Vocoder
@@ -25,15 +24,14 @@ class ModelChoice:
 
 
 class LazyModel:
-    """Knows the recipe and the fingerprint without a device. Safe to share between threads."""
+    """Knows the architecture and the fingerprint without a device. Safe to share between threads."""
 
     def __init__(self, choice: ModelChoice) -> None:
         self.choice = choice
         self._files = files = locate(choice.model, choice.config)
-        self.recipe = architecture_of(files).recipe
+        self.architecture = architecture_of(files.config)
         # The device is left out, so that a job can resume on another machine.
-        digests = map(file_digest, (files.checkpoint, files.config))
-        self.fingerprint = fingerprint(*digests, choice.precision, choice.fuse)
+        self.fingerprint = fingerprint(files.digest, choice.precision, choice.fuse)
         self._lock = threading.Lock()
         self._model: Vocoder | None = None
 

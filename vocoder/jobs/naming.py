@@ -11,7 +11,7 @@ from vocoder.errors import VocoderError
 
 PIPE = Path("-")
 
-MEL_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".safetensors", ".mel")
+ARRAY_SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".safetensors", ".mel")
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".w64")
 
 

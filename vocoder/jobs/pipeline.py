@@ -9,20 +9,27 @@ import numpy as np
 
 from vocoder.arrays import Floats
 from vocoder.errors import DeviceError, VocoderError
+from vocoder.inputs.kind import Feed
 from vocoder.jobs.lazy_model import LazyModel, started
 from vocoder.jobs.naming import PIPE
 from vocoder.jobs.overlap import Defer, reading_ahead, writing_behind
 from vocoder.jobs.recording import BLOCK_FRAMES, AudioOptions, Recording, open_sink
 from vocoder.jobs.report import Advanced, Failed, Report, Started
 from vocoder.model import Vocoder
+from vocoder.stream import Stream
 
 GROUP_FRAMES = 8000  # enough to fill a GPU, and still only 8 MB of samples
 
 
 @dataclass(frozen=True)
-class _Short:
+class _Whole:
     recording: Recording
-    mels: list[Floats]  # whole, one for each channel
+    features: list[Floats]  # whole, one for each channel
+
+    @classmethod
+    def read(cls, recording: Recording) -> "_Whole":
+        channels = zip(*recording.blocks, strict=True)
+        return cls(recording, [np.concatenate(blocks, axis=1) for blocks in channels])
 
 
 @contextmanager
@@ -48,10 +55,13 @@ class Pipeline:
             for item in work:
                 model = self._lazy.get()
                 self._announce(model)
-                if isinstance(item, Recording):
+                if not isinstance(item, Recording):
+                    self._decode_group(model, item, defer)
+                elif model.streams:
                     self._stream(model, item)
                 else:
-                    self._decode_group(model, item, defer)
+                    with reporting_failure(self._report, item.share):
+                        self._decode_group(model, [_Whole.read(item)], defer)
                 self._announce(model)
 
     def _announce(self, model: Vocoder) -> None:
@@ -59,9 +69,9 @@ class Pipeline:
             self._announced = state
             self._report(state)
 
-    def _grouped(self, recordings: Iterable[Recording]) -> Iterator[Recording | list[_Short]]:
+    def _grouped(self, recordings: Iterable[Recording]) -> Iterator[Recording | list[_Whole]]:
         """Long recordings as they are, and short ones read into groups."""
-        group: list[_Short] = []
+        group: list[_Whole] = []
         frames = 0
         for recording in recordings:
             size = (recording.frames or 0) * recording.form.channels
@@ -72,40 +82,38 @@ class Pipeline:
                 yield group
                 group, frames = [], 0
             with reporting_failure(self._report, recording.share):
-                channels = zip(*recording.blocks, strict=True)
-                group.append(_Short(recording, [np.concatenate(blocks, axis=1) for blocks in channels]))
+                group.append(_Whole.read(recording))
                 frames += size
         if group:
             yield group
 
-    def _decode_group(self, model: Vocoder, group: Sequence[_Short], defer: Defer) -> None:
-        mels = [mel for short in group for mel in short.mels]
+    def _decode_group(self, model: Vocoder, group: Sequence[_Whole], defer: Defer) -> None:
         try:
-            clips = model.decode_batch(mels, mel_scale="as-is", layout="bands-first")
+            clips = model.decode_features([features for whole in group for features in whole.features])
         except DeviceError:
             raise
         except VocoderError:
             if len(group) > 1:  # find out whose fault it is
-                for short in group:
-                    self._decode_group(model, [short], defer)
+                for whole in group:
+                    self._decode_group(model, [whole], defer)
             else:
                 with reporting_failure(self._report, group[0].recording.share), _blaming(group[0].recording):
                     raise
         else:
             defer(partial(self._write_group, model, group, iter(clips)))
 
-    def _write_group(self, model: Vocoder, group: Sequence[_Short], clips: Iterator[Floats]) -> None:
-        for short in group:
-            channels = [next(clips) for _ in short.mels]
-            with reporting_failure(self._report, short.recording.share):
-                with open_sink(short.recording, model, self._options) as sink:
+    def _write_group(self, model: Vocoder, group: Sequence[_Whole], clips: Iterator[Floats]) -> None:
+        for whole in group:
+            channels = [next(clips) for _ in whole.features]
+            with reporting_failure(self._report, whole.recording.share):
+                with open_sink(whole.recording, model, self._options) as sink:
                     sink.write(channels)
                     written = sink.finish()
                 self._report(written)
-                self._report(Advanced(short.recording.share))
+                self._report(Advanced(whole.recording.share))
 
     def _stream(self, model: Vocoder, recording: Recording) -> None:
-        streams = [model.stream(mel_scale="as-is") for _ in range(recording.form.channels)]
+        streams = [Stream(model.engine, Feed()) for _ in range(recording.form.channels)]
         # A thread that waits for a live input could not be stopped.
         reading = (
             nullcontext(recording.blocks) if recording.frames is None else reading_ahead(recording.blocks)
@@ -114,12 +122,12 @@ class Pipeline:
         with reporting_failure(self._report, 0):
             with open_sink(recording, model, self._options) as sink:
                 with reading as blocks, writing_behind(may_block=recording.target == PIPE) as defer:
-                    for mels in blocks:
+                    for channels in blocks:
                         with _blaming(recording):
-                            samples = [stream.push(mel) for stream, mel in zip(streams, mels, strict=True)]
+                            samples = list(map(Stream.push, streams, channels))
                         defer(partial(sink.write, samples))
                         if recording.frames:
-                            step = min(left, recording.share * mels[0].shape[1] / recording.frames)
+                            step = min(left, recording.share * channels[0].shape[1] / recording.frames)
                             left -= step
                             self._report(Advanced(step))
                     with _blaming(recording):

@@ -1,4 +1,4 @@
-"""One audio output: the mels that it is made from, and the way that its samples are written."""
+"""One audio output: the features that it is made from, and the way that its samples are written."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -34,7 +34,7 @@ class Recording:
     target: Path
     form: AudioFormat
     fingerprint: str
-    blocks: Iterable[Sequence[Floats]]  # consecutive checked [bands, frames], one for each channel
+    blocks: Iterable[Sequence[Floats]]  # consecutive features, one for each channel of audio
     frames: int | None  # about how many each channel has; None for a live input
     share: float = 1.0  # of its input file
     length: Callable[[], int] | None = None  # output samples that match the audio read so far
@@ -48,7 +48,7 @@ class Sink:
         self._recording, self._writer = recording, writer
         self._resampler = Resampler(model.sample_rate, form.sample_rate, form.channels, recording.name)
         # SpeechBrain's models pad the mel at both ends, which would delay a copy of a recording.
-        padding = model.samples(BLOCK_FRAMES) - BLOCK_FRAMES * model.recipe.hop
+        padding = model.samples(BLOCK_FRAMES) - BLOCK_FRAMES * model.hop
         self._delay = max(padding, 0) // 2 if recording.length else 0
 
     def write(self, channels: Sequence[Floats]) -> None:

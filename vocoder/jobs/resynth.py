@@ -24,12 +24,15 @@ _TAIL_FRAMES = 8
 
 @dataclass(frozen=True)
 class ResynthJob(AudioJob):
+    def check_model(self, model: LazyModel) -> None:
+        _ = model.architecture.recipe
+
     def recordings(self, task: Task, model: LazyModel) -> list[Recording]:
         audio = open_audio(task.source)
         form = AudioFormat(
             self.options.sample_rate or audio.sample_rate, audio.channels, self.options.subtype
         )
-        mels = _ChannelMels(audio, model.recipe)
+        mels = _ChannelMels(audio, model.architecture.recipe)
         recording = Recording(
             str(task.source),
             task.target,

@@ -8,8 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from vocoder.arrays import Array, Floats
 from vocoder.errors import VocoderError
+from vocoder.foreign import as_array, is_float, to_float32
 from vocoder.mel.filterbank import apply_filters, hann_window
-from vocoder.mel.foreign import as_array, is_float, to_float32
 from vocoder.mel.recipe import MelRecipe
 from vocoder.mel.resample import Resampler
 

@@ -2,13 +2,13 @@
 
 import math
 import warnings
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from vocoder.arrays import Array, Floats
 from vocoder.errors import VocoderError, VocoderWarning
-from vocoder.mel.foreign import as_array, is_float, to_float32
+from vocoder.foreign import as_array, is_float, to_float32
 from vocoder.mel.layout import Layout, is_bands_first, require_frames
 from vocoder.mel.plausibility import SAMPLE_FRAMES, Profile
 from vocoder.mel.recipe import MelRecipe
@@ -33,12 +33,14 @@ def prepare_clips(
     Float32 input that needs no conversion is not copied, so clips may be strided and must not be written to.
     """
     batch = as_array(mel, name)
+    require_floats(batch.dtype, name)
     if not is_bands_first(batch.shape, recipe.bands, layout, name):
         batch = batch.swapaxes(-1, -2)
     require_frames(batch.shape, name)
     clips = [batch] if batch.ndim == 2 else [batch[index] for index in np.ndindex(batch.shape[:-2])]
     if lengths is not None:
-        clips = _cut(clips, as_array(lengths, "lengths"))
+        ends = read_lengths(lengths, len(clips), batch.shape[-1])
+        clips = [clip[:, :end] for clip, end in zip(clips, ends, strict=True)]
     return [
         MelIntake(recipe, mel_scale, clip_name(name, index, len(clips))).accept(clip)
         for index, clip in enumerate(clips)
@@ -50,18 +52,21 @@ def clip_name(name: str, index: int, count: int) -> str:
     return name if count == 1 else f"{name}, item {index}"
 
 
-def _cut(clips: list[Array], lengths: Array) -> list[Array]:
-    frames = clips[0].shape[1]
-    if (
-        lengths.dtype.kind not in "iu"
-        or lengths.size != len(clips)
-        or lengths.min() < 1
-        or lengths.max() > frames
-    ):
-        raise VocoderError(
-            f"lengths must hold one integer from 1 to {frames} for each of the {len(clips)} clips."
+def read_lengths(lengths: object, clips: int, frames: int) -> list[int]:
+    array = as_array(lengths, "lengths")
+    if array.dtype.kind not in "iu" or array.size != clips or array.min() < 1 or array.max() > frames:
+        raise VocoderError(f"lengths must hold one integer from 1 to {frames} for each of the {clips} clips.")
+    return list(map(int, array.flat))
+
+
+def require_floats(dtype: np.dtype[Any], name: str) -> None:
+    if not is_float(dtype):
+        advice = " If these are a codec's tokens, pick that codec from `vocoder models`." * (
+            dtype.kind in "iu"
         )
-    return [clip[:, :length] for clip, length in zip(clips, lengths.flat, strict=True)]
+        raise VocoderError(
+            f"{name}: its type is {dtype}, but the model takes a mel, which holds floats.{advice}"
+        )
 
 
 class MelIntake:
@@ -77,7 +82,7 @@ class MelIntake:
         self._opening: list[Floats] = []  # the first blocks, until there are enough frames for a doubt
 
     def accept(self, block: Array) -> Floats:
-        """The next [bands, frames] in float32, on the recipe's scale. A refused block changes nothing."""
+        """The next [bands, frames] of floats as float32, on the recipe's scale. A refusal changes nothing."""
         mel = self._finite_floats(block)
         if not mel.size:
             return mel
@@ -88,8 +93,6 @@ class MelIntake:
         return mel
 
     def _finite_floats(self, block: Array) -> Floats:
-        if not is_float(block.dtype):
-            raise VocoderError(f"{self._name}: its type is {block.dtype}, but a mel holds floats.")
         mel = to_float32(block)
         finite = np.isfinite(mel)
         if not finite.all():

@@ -8,10 +8,14 @@ Layout = Literal["auto", "bands-first", "frames-first"]
 _LAYOUTS = get_args(Layout)
 
 
-def is_bands_first(shape: tuple[int, ...], bands: int, layout: Layout, name: str) -> bool:
-    """True for [..., bands, frames] and False for [..., frames, bands]. Refuses any other shape."""
+def check_layout(layout: str) -> None:
     if layout not in _LAYOUTS:
         raise VocoderError(f"{layout!r} is not a layout. Use one of {', '.join(_LAYOUTS)}.")
+
+
+def is_bands_first(shape: tuple[int, ...], bands: int, layout: Layout, name: str) -> bool:
+    """True for [..., bands, frames] and False for [..., frames, bands]. Refuses any other shape."""
+    check_layout(layout)
     if len(shape) < 2:
         raise VocoderError(
             f"{name}: its shape is {shape}, but a mel is [bands, frames]. "

@@ -83,7 +83,7 @@ class Engine:
         if failed and self.gpu and precision != "fp32":
             if self._asked_precision != "auto":
                 raise VocoderError(
-                    f"{self._name}: this mel overflows {precision}. Use --precision auto or fp32."
+                    f"{self._name}: this input overflows {precision}. Use --precision auto or fp32."
                 )
             if not self._fp32:
                 from vocoder.executors.vulkan.executor import VulkanExecutor
@@ -92,9 +92,7 @@ class Engine:
                 self._warn(f"part of the input overflows {precision}, so such parts are redone in fp32")
             failed = self._fp32.run(failed)
         if failed:
-            raise VocoderError(
-                f"{self._name}: even fp32 overflows. Check the mel's scale and the checkpoint."
-            )
+            raise VocoderError(f"{self._name}: even fp32 overflows. Check the checkpoint, and a mel's scale.")
 
     def _use_cpu(self) -> None:
         self.executor = self._owned.enter_context(

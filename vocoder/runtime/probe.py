@@ -15,7 +15,6 @@ from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.inspection import run_each_way
 from vocoder.executors.vulkan.shader import sources_digest
 from vocoder.graph.node import Graph
-from vocoder.mel.speech import speech_like_mel
 
 PROBE_FRAMES = 48
 PROBE_SNR = 43.0  # dB: the promised 40, and a margin for inputs that are harder than the probe
@@ -30,7 +29,7 @@ class Verdict(NamedTuple):
 
 class Probe:
     def __init__(self, gpu: Gpu, graph: Graph, definition: Definition) -> None:
-        self._gpu, self._graph, self._recipe = gpu, graph, definition.architecture.recipe
+        self._gpu, self._graph, self._takes = gpu, graph, definition.architecture.takes
         ours = f"{__version__} {sources_digest()}"
         self._key = f"probe {ours} {definition.digest} {len(graph.nodes)} {gpu.capabilities}"
 
@@ -63,13 +62,13 @@ class Probe:
         return [(precision, PROBE_SNR) for precision in order]
 
     def _measure(self, executor: VulkanExecutor) -> float:
-        return min(snr(self._reference, output) for output in run_each_way(executor, self._mel))
+        return min(snr(self._reference, output) for output in run_each_way(executor, self._features))
 
     @cached_property
-    def _mel(self) -> Floats:
-        return speech_like_mel(self._recipe, PROBE_FRAMES)
+    def _features(self) -> Floats:
+        return self._takes.example_features(PROBE_FRAMES)
 
     @cached_property
     def _reference(self) -> Floats:
         with closing(CpuExecutor(self._graph)) as executor:
-            return executor.run_clip(self._mel)
+            return executor.run_clip(self._features)

@@ -1,0 +1,69 @@
+"""The Descript Audio Codec's decoder (Kumar et al., 2023), as its authors and transformers publish it."""
+
+from collections.abc import Iterator
+
+from vocoder.architectures.settings import MAX_CHANNELS, MAX_CODEBOOKS, MAX_RATE, MAX_TAPS, Settings
+from vocoder.architectures.snake_decoder import DILATIONS, SnakeDecoder, read_latent
+from vocoder.architectures.weights import Weights
+from vocoder.graph.node import Node
+from vocoder.inputs.codebooks import Codebooks
+from vocoder.inputs.tokens import MAX_CODEBOOK_SIZE
+
+
+class Dac(SnakeDecoder):
+    family = "DAC"
+    takes: Codebooks
+
+    def __init__(self, settings: Settings) -> None:
+        sample_rate, latent, channels, rates = self.read_sizes(settings)
+        count = settings.integer("n_codebooks", MAX_CODEBOOKS, 9)
+        if isinstance(settings.get("codebook_dim", 8), list):
+            widths = settings.integers("codebook_dim", MAX_CHANNELS, items=range(count, MAX_CODEBOOKS + 1))
+        else:
+            widths = (settings.integer("codebook_dim", MAX_CHANNELS, 8),) * count
+        super().__init__(settings, latent, channels, rates, widths[:count])
+        size = settings.integer("codebook_size", MAX_CODEBOOK_SIZE, 1024)
+        self.takes = Codebooks(sample_rate, self.hop, size, counts=tuple(range(1, count + 1)))
+
+    def read_sizes(self, settings: Settings) -> tuple[int, int, int, tuple[int, ...]]:
+        stages = len(settings.integers("encoder_rates", MAX_TAPS, [2, 4, 8, 8]))
+        return (
+            settings.integer("sample_rate", MAX_RATE, 44_100),
+            read_latent(settings, "latent_dim", "encoder_dim", stages),
+            settings.integer("decoder_dim", MAX_CHANNELS, 1536),
+            settings.integers("decoder_rates", MAX_TAPS, [8, 8, 4, 2]),
+        )
+
+    def names(self) -> Iterator[str]:
+        return self.numbered_names(opening=1, stage_opening=2)
+
+    def forward(self, features: Node, weights: Weights) -> Node:
+        first = next(names := self.names())
+        x = self.embed(
+            features, weights, self.takes.size, weights.kernel(first, self.channels, self.latent, 7)
+        )
+        x = x.named(first) + weights.take(f"{first}.bias", self.channels)
+        for rate in self.rates:
+            x = self.units(self.upsample(x, weights, names, rate), weights, names)
+        return self.output(x, weights, names)
+
+
+class TransformersDac(Dac):
+    def read_sizes(self, settings: Settings) -> tuple[int, int, int, tuple[int, ...]]:
+        down = settings.integers("downsampling_ratios", MAX_TAPS, [2, 4, 8, 8])
+        return (
+            settings.integer("sampling_rate", MAX_RATE, 16_000),
+            read_latent(settings, "hidden_size", "encoder_hidden_size", len(down)),
+            settings.integer("decoder_hidden_size", MAX_CHANNELS, 1536),
+            settings.integers("upsampling_ratios", MAX_TAPS, list(down[::-1])),
+        )
+
+    def names(self) -> Iterator[str]:
+        yield "decoder.conv1"
+        for stage in (f"decoder.block.{index}" for index in range(len(self.rates))):
+            yield from (f"{stage}.snake1", f"{stage}.conv_t1")
+            for unit in range(1, len(DILATIONS) + 1):
+                yield from (
+                    f"{stage}.res_unit{unit}.{part}" for part in ("snake1", "conv1", "snake2", "conv2")
+                )
+        yield from ("decoder.snake1", "decoder.conv2")

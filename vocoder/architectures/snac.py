@@ -1,0 +1,90 @@
+"""SNAC's decoder (Siuzdak et al., 2024): DAC's, with tokens at several rates, noise and local attention."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from vocoder.architectures.settings import MAX_CHANNELS, MAX_RATE, MAX_TAPS, Settings
+from vocoder.architectures.snake_decoder import SnakeDecoder, read_latent
+from vocoder.architectures.weights import Weights
+from vocoder.graph import layers
+from vocoder.graph.node import Node
+from vocoder.inputs.levels import Levels
+from vocoder.inputs.tokens import MAX_CODEBOOK_SIZE
+
+HEAD_CHANNELS = 64
+MAX_WINDOW = 256
+MAX_FRAME_MULTIPLE = 1024
+
+
+class Snac(SnakeDecoder):
+    family = "SNAC"
+    takes: Levels
+
+    def __init__(self, settings: Settings) -> None:
+        stages = len(settings.integers("encoder_rates", MAX_TAPS, [3, 3, 7, 7]))
+        strides = settings.integers("vq_strides", MAX_FRAME_MULTIPLE, [8, 4, 2, 1])
+        super().__init__(
+            settings,
+            read_latent(settings, "latent_dim", "encoder_dim", stages),
+            settings.integer("decoder_dim", MAX_CHANNELS, 1536),
+            settings.integers("decoder_rates", MAX_TAPS, [7, 7, 3, 3]),
+            (settings.integer("codebook_dim", MAX_CHANNELS, 8),) * len(strides),
+        )
+        self.noise, self.depthwise = settings.flag("noise", True), settings.flag("depthwise", True)
+        self.window = settings.optional_integer("attn_window_size", MAX_WINDOW, 32)
+        if self.window and self.channels % HEAD_CHANNELS:
+            settings.refuse(
+                f"attention needs a `decoder_dim` that {HEAD_CHANNELS} divides. Correct the config"
+            )
+        sample_rate = settings.integer("sampling_rate", MAX_RATE, 44_100)
+        size = settings.integer("codebook_size", MAX_CODEBOOK_SIZE, 4096)
+        self.takes = Levels(sample_rate, self.hop, size, strides, self.window or 1, self.noise)
+        if self.takes.multiple > MAX_FRAME_MULTIPLE:
+            settings.refuse(
+                f"its strides and window line up only after more than {MAX_FRAME_MULTIPLE} frames"
+            )
+
+    def forward(self, features: Node, weights: Weights) -> Node:
+        names = self.numbered_names(1 + self.depthwise + bool(self.window), stage_opening=2 + self.noise)
+        x = self.opening(features, weights, names)
+        if self.window:
+            x = self.attention(x, weights, next(names))
+        for stage, rate in enumerate(self.rates):
+            x = self.upsample(x, weights, names, rate, extend=rate % 2)
+            if self.noise:
+                name = next(names)
+                noise = layers.noise(features, len(self.takes.strides), x.rate, stream=stage).named(name)
+                gain = layers.conv(x, weights.kernel(f"{name}.linear", x.channels, x.channels, 1)).named(name)
+                x = gain * noise + x
+            x = self.units(x, weights, names)
+        return self.output(x, weights, names)
+
+    def opening(self, tokens: Node, weights: Weights, names: Iterator[str]) -> Node:
+        name = next(names)
+        if self.depthwise:  # with the pointwise convolution after it, this is one plain convolution
+            taps, offset = weights.kernel(name, self.latent, 1, 7), weights.take(f"{name}.bias", self.latent)
+            mix = weights.kernel(name := next(names), self.channels, self.latent, 1)
+            kernel, bias = mix * taps[:, 0], mix[:, :, 0] @ offset
+        else:
+            kernel, bias = weights.kernel(name, self.channels, self.latent, 7), np.zeros(1, np.float32)
+        x = self.embed(tokens, weights, self.takes.size, kernel).named(name)
+        return x + (bias + weights.take(f"{name}.bias", self.channels))
+
+    def attention(self, x: Node, weights: Weights, name: str) -> Node:
+        width = x.channels
+        gain, bias = weights.take(f"{name}.norm.weight", width), weights.take(f"{name}.norm.bias", width)
+        y = layers.layer_norm(x, gain, bias, epsilon=1e-5).named(name)
+        q, k, v = (
+            layers.linear(y, w) for w in np.split(weights.kernel(f"{name}.to_qkv", 3 * width, width), 3)
+        )
+        rotary = weights.take(f"{name}.rel_pos.inv_freq", HEAD_CHANNELS // 2)
+        y = layers.attention(q, k, v, width // HEAD_CHANNELS, self.window, rotary)
+        return layers.linear(y, weights.kernel(f"{name}.to_out", width, width)) + x
+
+    def summary(self) -> dict[str, object]:
+        return super().summary() | {
+            "noise": self.noise,
+            "depthwise": self.depthwise,
+            "attention window": self.window,
+        }

@@ -1,0 +1,88 @@
+"""WavTokenizer's decoder (Ji et al., 2024): Vocos, behind residual blocks and attention over the clip."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from vocoder.architectures.settings import MAX_CHANNELS, MAX_CODEBOOKS, MAX_RATE, MAX_TAPS, Settings
+from vocoder.architectures.vocos import MAX_FFT, MAX_LAYERS, MAX_VARIANTS, Vocos, part
+from vocoder.architectures.weights import Weights
+from vocoder.arrays import Floats
+from vocoder.graph import layers
+from vocoder.graph.node import Node
+from vocoder.inputs.codebooks import Codebooks
+from vocoder.inputs.tokens import MAX_CODEBOOK_SIZE
+
+
+class WavTokenizer(Vocos):
+    family = "WavTokenizer"
+    unused = r"(?!backbone\.|head\.|.*codebook\.embed$)"
+    takes: Codebooks
+    codebook = "feature_extractor.encodec.quantizer.vq.layers.{}._codebook.embed"
+    groups = 32
+
+    def read_input(self, settings: Settings) -> Codebooks:
+        self.check_groups(settings)
+        extractor = part(settings, "feature_extractor", "EncodecFeatures")
+        size = extractor.integer("vq_bins", MAX_CODEBOOK_SIZE, 16_384)
+        counts = tuple(range(1, extractor.integer("num_quantizers", MAX_CODEBOOKS, 1) + 1))
+        return Codebooks(settings.integer("sample_rate", MAX_RATE, 24_000), self.hop, size, counts)
+
+    def check_groups(self, settings: Settings) -> None:
+        if self.width % self.groups:
+            settings.refuse(f"its {self.width} channels do not divide into {self.groups} groups. Correct it")
+
+    def forward(self, features: Node, weights: Weights) -> Node:
+        names = map(self.codebook.format, range(self.takes.codebooks))
+        table = np.stack([weights.take(name, self.takes.size, self.inputs) for name in names])
+        x = self.embed(layers.lookup(features, table).named("codebook"), weights)
+        # These stay wide. No small gain follows them, and any one in fp16 costs 2 to 5 dB of the 46.
+        for index, block in enumerate((self.block, self.block, self.attention, self.block, self.block)):
+            x = block(x, weights, f"backbone.pos_net.{index}") + x
+        x = self.group_norm(x, weights, "backbone.pos_net.5")
+        return self.decode(x, weights, partial(self.adaptive_norm, weights, 0))  # upstream always passes 0
+
+    def block(self, x: Node, weights: Weights, name: str) -> Node:
+        x = self.group_norm(x, weights, f"{name}.norm1").unary("silu")
+        x = _conv(x, weights, f"{name}.conv1", 3)
+        x = self.group_norm(x, weights, f"{name}.norm2").unary("silu")
+        return _conv(x, weights, f"{name}.conv2", 3)
+
+    def attention(self, x: Node, weights: Weights, name: str) -> Node:
+        x = self.group_norm(x, weights, f"{name}.norm")
+        q, k, v = (_conv(x, weights, f"{name}.{key}", 1) for key in "qkv")
+        return _conv(layers.attention(q, k, v).named(name), weights, f"{name}.proj_out", 1)
+
+    def group_norm(self, x: Node, weights: Weights, name: str) -> Node:
+        gain, bias = weights.take(f"{name}.weight", x.channels), weights.take(f"{name}.bias", x.channels)
+        return layers.group_norm(x, self.groups, gain, bias, self.epsilon).named(name)
+
+
+class TransformersWavTokenizer(WavTokenizer):
+    codebook = "encoder_model.quantizer.codebook.embed"
+    head_layer = "head.linear"
+
+    def __init__(self, settings: Settings) -> None:
+        self.inputs = settings.integer("hidden_size", MAX_CHANNELS, 512)
+        self.width = settings.integer("decoder_hidden_size", MAX_CHANNELS, 768)
+        self.hidden = settings.integer("decoder_intermediate_size", MAX_CHANNELS, 2304)
+        self.depth = settings.integer("decoder_num_layers", MAX_LAYERS, 12)
+        self.variants = settings.integer("adanorm_num_embeddings", MAX_VARIANTS, 4)
+        self.groups = settings.integer("decoder_attention_num_groups", self.width, 32)
+        self.epsilon = settings.number("norm_eps", 1e-6)
+        self.hop = math.prod(settings.integers("upsampling_ratios", MAX_TAPS, [6, 5, 5, 4]))
+        self.n_fft, self.padding = 4 * self.hop, "same"
+        if self.n_fft > MAX_FFT:
+            settings.refuse(f"its upsampling ratios multiply to more than {MAX_FFT // 4}. Correct the config")
+        self.check_groups(settings)
+        size = settings.integer("codebook_size", MAX_CODEBOOK_SIZE, 4096)
+        self.takes = Codebooks(settings.integer("sampling_rate", MAX_RATE, 24_000), self.hop, size, (1,))
+
+    def window(self, weights: Weights) -> Floats:
+        return np.hanning(self.n_fft + 1)[:-1].astype(np.float32)
+
+
+def _conv(x: Node, weights: Weights, name: str, taps: int) -> Node:
+    y = layers.conv(x, weights.kernel(name, x.channels, x.channels, taps)).named(name)
+    return y + weights.take(f"{name}.bias", x.channels)
