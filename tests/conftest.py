@@ -191,6 +191,12 @@ def seeded(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def saved(seeded):
+    """Makes the folder of a fixture case's model."""
+    return lambda name, *edit: seeded(CASES[name]["base"], *edit, **CASES[name]["changes"])
+
+
+@pytest.fixture(scope="session")
 def small_bigvgan(seeded):
     """Makes the folder of a BigVGAN with few distinct kernels, which a software driver compiles quickly."""
     shape = {

@@ -1,6 +1,7 @@
 """Windows, streams and batches against one whole pass, for every family on both executors."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -9,7 +10,6 @@ from hypothesis import strategies as st
 
 from vocoder import Vocoder, VocoderError
 from vocoder.arrays import snr
-from vocoder.mel.speech import speech_like_mel
 
 few = settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 lengths = st.integers(2, 90)
@@ -25,8 +25,14 @@ def start(request, monkeypatch):
 
 
 @pytest.fixture
-def model(start, define, small_case):
-    with start(define(small_case)) as started:
+def model(start, define, small_model):
+    with start(define(small_model)) as started:
+        yield started
+
+
+@pytest.fixture
+def streamer(start, define, streaming_model):
+    with start(define(streaming_model)) as started:
         yield started
 
 
@@ -37,7 +43,15 @@ def starter():
 
 
 def clip(model, frames, start=0):
-    return speech_like_mel(model.recipe, start + frames)[:, start:]
+    """An input of at least this many frames. Each `start` gives another."""
+    start, frames = model.takes.usable_frames(start), model.takes.usable_frames(frames)
+    return part(model, model.takes.example(start + frames), start, start + frames)
+
+
+def part(model, whole, start, stop):
+    if isinstance(whole, list):
+        return [level[start // n : stop // n] for level, n in zip(whole, model.takes.strides, strict=True)]
+    return whole[:, start:stop]
 
 
 def decode(model, mel):
@@ -51,24 +65,27 @@ def assert_same(whole, parts):
 
 @few
 @given(frames=lengths, spare=st.integers(8, 30))
-def test_windows(model, frames, spare):
-    executor = model.engine.executor
-    mel = clip(model, frames + executor.context.margin)
+def test_windows(streamer, frames, spare):
+    executor = streamer.engine.executor
+    mel = clip(streamer, frames + executor.context.margin)
     executor.window_frames = 4096
-    whole = decode(model, mel)
+    whole = decode(streamer, mel)
     executor.window_frames = executor.context.margin + spare
-    assert_same(whole, decode(model, mel))
+    assert_same(whole, decode(streamer, mel))
 
 
 @few
 @given(
     pushes=st.lists(st.sampled_from([0, 1, 1, 2, 7, 40]), min_size=1, max_size=9).filter(lambda p: sum(p) > 1)
 )
-def test_streams(model, pushes):
-    mel, stream, parts = clip(model, sum(pushes)), model.stream(mel_scale="as-is"), []
-    for end, size in zip(np.cumsum(pushes), pushes, strict=True):
-        parts.append(stream.push(mel[:, end - size : end]))
-        assert sum(map(len, parts)) == max(0, end * model.recipe.hop - stream.lookahead)
+def test_streams(streamer, pushes):
+    model, takes = streamer, streamer.takes
+    ends = [end * getattr(takes, "step", 1) for end in np.cumsum(pushes)]
+    ends.append(takes.usable_frames(ends[-1]))
+    mel, stream, parts = clip(model, ends[-1]), model.stream(mel_scale="as-is"), []
+    for start, end in pairwise([0, *ends]):
+        parts.append(stream.push(part(model, mel, start, end)))
+        assert sum(map(len, parts)) == max(0, end * model.hop - stream.lookahead)
     assert_same(decode(model, mel), np.concatenate([*parts, stream.flush()]))
 
 
@@ -142,3 +159,37 @@ def test_a_closed_model_says_so():
     model.close()
     with pytest.raises(VocoderError, match="closed"):
         model.decode(mel)
+
+
+def test_a_whole_clip_model_refuses_to_stream_or_to_be_windowed(start, define):
+    with start(define("wavtokenizer")) as model:
+        with pytest.raises(VocoderError, match=r"cannot stream.*attention"):
+            model.stream()
+        executor = model.engine.executor
+        executor.window_frames = 64 + executor.context.overhang
+        assert model.max_frames == (64 if model.engine.gpu else None)
+        assert len(model.decode(clip(model, 64))) == 64 * model.hop
+        with pytest.raises(VocoderError, match=r"whole.* 64 frames at most"):
+            model.decode(clip(model, 65))
+
+
+def test_noise_follows_the_seed_on_every_path(start, define):
+    with start(define("snac")) as model, Vocoder.start(lambda: define("snac"), "cpu") as reference:
+        levels = clip(model, 64)
+        audio, stream = model.decode(levels, seed=7), model.stream(seed=7)
+        assert_same(reference.decode(levels, seed=7), audio)
+        assert_same(audio, model.decode_batch([clip(model, 8), levels], seed=7)[1])
+        parts = [stream.push(part(model, levels, first, first + 4)) for first in range(0, 64, 4)]
+        assert_same(audio, np.concatenate([*parts, stream.flush()]))
+        assert_same(model.decode(levels, seed=0), model.decode(levels))
+        assert snr(audio, model.decode(levels)) < 20
+
+
+@pytest.mark.parametrize("name", ["dac, odd", "vocos, encodec"])
+def test_a_batch_may_mix_numbers_of_codebooks(start, define, name):
+    with start(define(name)) as model:
+        clips = [clip(model, 9)[:count] for count in (4, 2, 16)]
+        together = model.decode_batch(clips)
+        for tokens, audio in zip(clips, together, strict=True):
+            assert_same(model.decode(tokens), audio)
+        assert snr(together[0], together[1]) < 20

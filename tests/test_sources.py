@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -74,6 +75,21 @@ def test_folders_and_files(checkpoint, config, others):
     assert locate(folder / checkpoint) == ModelFiles(checkpoint, folder / checkpoint, folder / config)
 
 
+def test_a_config_inside_the_checkpoint_is_found():
+    saved = Path(__file__).parent / "fixtures/files/dac.pth"
+    checkpoint = Path(shutil.copy(saved, make(Path("run"), "config.json")))
+    assert locate("run") == ModelFiles("run", checkpoint, checkpoint)
+    renamed = Path(shutil.copy(saved, make(Path("other")) / "dac.bin"))
+    assert locate_config("other") == renamed
+
+
+def test_the_catalog_supplies_a_config_that_is_not_published(hub):
+    entry = catalog.find("wavtokenizer-small-40token")
+    hub.files = [entry.checkpoint_file]
+    assert locate(entry.name).config is entry and hub.downloads == hub.files
+    assert entry.cached
+
+
 def test_a_given_config_wins():
     make(Path("run"), "g.pt", "config.json", "other.json")
     assert locate("run", "run/other.json").config == Path("run/other.json")
@@ -91,6 +107,7 @@ def test_a_given_config_wins():
         ([], "run/absent", "no such file"),
         ([], "absent/model.pt", "no such file"),
         ([], "vocos_mel_24khz", "Did you mean vocos-mel-24khz"),
+        ([], "dac_44khz_16kbps", "weights_44khz_16kbps.pth into .* https://github.com/descriptinc"),
         ([], "hifigan_v1", "generator_v1 and config.json .* https://github.com/jik876"),
     ],
 )

@@ -110,6 +110,7 @@ def resynth(
 
     Writes <stem>.resynth.wav, with the input's length, sample rate and channels.
     """
+    from vocoder.jobs.describe import find_architecture
     from vocoder.jobs.lazy_model import ModelChoice
     from vocoder.jobs.recording import AudioOptions
     from vocoder.jobs.resynth import ResynthJob
@@ -118,6 +119,7 @@ def resynth(
     naming = Naming(AUDIO_SUFFIXES, ".resynth.wav")
     tasks = plan(inputs, output, naming, AUDIO_OUTPUTS, raw=raw, scheduler=scheduler)
     choice = ModelChoice(_required(model), config, device, precision, not no_fuse)
+    _ = find_architecture(choice.model, config).recipe  # refuses a codec, once and before its download
     _make_audio(ResynthJob(AudioOptions(sample_rate, subtype, raw, overwrite)), choice, tasks, scheduler)
 
 
@@ -126,7 +128,6 @@ def _make_audio(job: "AudioJob", choice: "ModelChoice", tasks: Sequence[Task], s
 
     options.check_device(choice.device or ("auto" if scheduler else None), choice.precision)
     with closing(LazyModel(choice)) as model:
-        job.check_model(model)
         refuse_collisions(tasks, partial(job.count_outputs, model))
         with tallying(sum(task.source != PIPE for task in tasks)) as report:
             if scheduler:

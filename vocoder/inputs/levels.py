@@ -34,7 +34,7 @@ class Levels(Tokens):
         if not isinstance(value, (list, tuple)):
             raise self._misfit(name, f"it is one array of shape {integers(value, name).shape}")
         if len(value) != len(self.strides):
-            raise self._misfit(name, f"it has {len(value)} items")
+            raise self._misfit(name, f"it is a list of {len(value)}")
         levels = [integers(level, f"{name}, level {index}") for index, level in enumerate(value)]
         shapes = [level.shape for level in levels]
         spans = {
@@ -55,7 +55,8 @@ class Levels(Tokens):
         return features
 
     def read(self, path: Path, key: str | None) -> object:
-        return self._by_length(read_tokens(path, key, len(self.strides)))
+        arrays = read_tokens(path, key, len(self.strides))
+        return self._by_length(arrays) if len(arrays) == len(self.strides) else arrays[0]
 
     def stride(self, row: int) -> int:
         return self.strides[row]

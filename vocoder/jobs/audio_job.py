@@ -22,9 +22,6 @@ class AudioJob(ABC):
     def recordings(self, task: Task, model: LazyModel) -> list[Recording]:
         """The outputs of one input. Their blocks have not been read yet."""
 
-    def check_model(self, model: LazyModel) -> None:  # noqa: B027 (most jobs suit every model)
-        """Refuses, once for all inputs, a model that cannot do this job."""
-
     def count_outputs(self, model: LazyModel, source: Path) -> int:
         return 1
 

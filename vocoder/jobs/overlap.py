@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
-Defer = Callable[[Callable[[], object]], None]
+Defer = Callable[[Callable[[], object]], object]
 
 
 @contextmanager

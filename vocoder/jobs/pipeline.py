@@ -1,5 +1,6 @@
 """Decodes recordings while the next are read and the last are written. A bad one does not stop the rest."""
 
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -59,9 +60,9 @@ class Pipeline:
                     self._decode_group(model, item, defer)
                 elif model.streams:
                     self._stream(model, item)
-                else:
+                else:  # written on this thread, where Ctrl-C can interrupt a stalled pipe
                     with reporting_failure(self._report, item.share):
-                        self._decode_group(model, [_Whole.read(item)], defer)
+                        self._decode_group(model, [_Whole.read(item)], operator.call)
                 self._announce(model)
 
     def _announce(self, model: Vocoder) -> None:

@@ -24,9 +24,6 @@ _TAIL_FRAMES = 8
 
 @dataclass(frozen=True)
 class ResynthJob(AudioJob):
-    def check_model(self, model: LazyModel) -> None:
-        _ = model.architecture.recipe
-
     def recordings(self, task: Task, model: LazyModel) -> list[Recording]:
         audio = open_audio(task.source)
         form = AudioFormat(

@@ -1,0 +1,114 @@
+import io
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+from vocoder import Vocoder, sources
+from vocoder.arrays import snr
+
+FILES = Path(__file__).parents[1] / "fixtures/files"
+DAC = FILES / "dac.pth"
+
+
+@pytest.fixture(scope="module")
+def snac(saved):
+    return saved("snac")
+
+
+@pytest.fixture(scope="module")
+def wavtokenizer(saved):
+    extras = ("dac.discriminators.0.bias", "feature_extractor.encodec.encoder.model.0.conv.conv.bias")
+    return saved(
+        "wavtokenizer", lambda tensors: tensors.update(dict.fromkeys(extras, np.ones(2, np.float32)))
+    )
+
+
+def read(path):
+    return soundfile.read(path, dtype="float32")[0]
+
+
+def test_dacs_own_checkpoint_needs_no_config_and_is_hashed_once(cli, monkeypatch):
+    hashed, real = [], sources.file_digest
+    monkeypatch.setattr(sources, "file_digest", lambda path: hashed.append(path) or real(path))
+    cli("decode", FILES / "tokens_bare.pt", "-o a.wav --subtype float -m", DAC)
+    assert soundfile.info("a.wav").samplerate == 8000 and hashed == [DAC]
+    assert snr(np.load(FILES / "dac_audio.npy"), read("a.wav")) >= 70
+
+
+def test_the_seed_is_part_of_an_output(cli, snac, monkeypatch):
+    monkeypatch.setattr("vocoder.jobs.decode.BLOCK_FRAMES", 21)  # so it streams, in blocks that fit no level
+    monkeypatch.setattr("vocoder.jobs.pipeline.BLOCK_FRAMES", 21)
+    with Vocoder.load(snac) as model:
+        levels = model.takes.example(96)
+        expected = model.decode(levels, seed=5)
+    np.savez("a.npz", fine=levels[2], coarse=levels[0], middle=levels[1])
+    line = ("decode a.npz --subtype float -m", snac)
+    cli(*line, "--seed 5")
+    assert snr(expected, read("a.wav")) >= 90
+    assert "already done" in cli(*line, "--seed 5").err
+    assert "another input, model or options" in cli(*line, status=1).err
+
+
+def test_a_long_clip_of_a_whole_clip_model_is_not_cut(cli, wavtokenizer, monkeypatch):
+    monkeypatch.setattr("vocoder.jobs.decode.BLOCK_FRAMES", 20)
+    monkeypatch.setattr("vocoder.jobs.pipeline.BLOCK_FRAMES", 20)
+    with Vocoder.load(wavtokenizer) as model:
+        tokens = model.takes.example(90)
+        expected = model.decode(tokens)
+    np.save("a.npy", tokens[0])
+    cli("decode a.npy --subtype float -m", wavtokenizer)
+    piped = cli("decode a.npy --subtype float -o - -m", wavtokenizer).out
+    for audio in (read("a.wav"), read(io.BytesIO(piped))):
+        assert snr(expected, audio) >= 90
+
+
+def test_a_bad_file_is_named_and_the_rest_go_on(cli, save, files):
+    np.save("batch.npy", np.ones((2, 1, 9), np.uint8))
+    np.save("range.npy", [[1, 2, 128]])
+    save("mel.npy")
+    errors = cli("decode . -o out -m", DAC, status=1).err
+    assert "range.npy: codebook 0, position 2 holds 128" in errors and "mel.npy: it holds floats" in errors
+    assert files("out") == ["batch.0.wav", "batch.1.wav"]
+
+
+@pytest.mark.parametrize("name", ["tokens_bare.pt", "tokens_levels.pt"])
+def test_tokens_need_a_codec(cli, tiny, name):
+    assert "a codec's tokens" in cli("decode -o a.wav", FILES / name, "-m", tiny, status=1).err
+    advice = cli("decode -o a.wav", FILES / name, status=2).err
+    assert "snac_24khz" in advice and "hifigan" not in advice
+
+
+@pytest.mark.parametrize("command", ["mel", "resynth"])
+def test_there_are_no_encoders(cli, command, files, never_loads):
+    for name in ("a.wav", "b.wav"):
+        soundfile.write(name, np.zeros(4000), 24_000)
+    assert cli(command, "a.wav b.wav -m dac_44khz", status=1).err.count("no encoders") == 1  # and no download
+    assert files() == ["a.wav", "b.wav"]
+
+
+def test_stdin_takes_no_tokens(spawn):
+    process = spawn("decode", "-", "-m", DAC)
+    assert b"this model takes tokens" in process.communicate(b"")[1] and process.returncode == 1
+
+
+def test_compare_shows_the_fusions(cli, snac, wavtokenizer):
+    report = json.loads(cli("compare", FILES / "tokens_levels.pt", "--json --seed 1 -m", snac).out)
+    assert report["passed"] and {"snake": 15, "softmax": 1}.items() <= report["paths"][-1]["fusions"].items()
+    assert b"softmax x1" in cli("compare -m", wavtokenizer).out
+
+
+def test_bench(cli, snac, wavtokenizer):
+    report = json.loads(cli("bench --frames 9 --batch 2 --push 4 --seconds 0 --json -m", snac).out)
+    assert (report["fused"][0]["frames"], report["stream"]["push_frames"]) == (16, 8)
+    assert b"cannot stream" in cli("bench --frames 9 --seconds 0 -m", wavtokenizer).out
+
+
+def test_models(cli):
+    facts = json.loads(cli("models snac_44khz --json").out)
+    assert facts["tokens"] == {"strides": [8, 4, 2, 1], "codebook_size": 4096, "frame_multiple": 32}
+    assert re.search(r"vocos-encodec-24khz .* 2, 4, 8 or 16 codebooks of 1024", cli("models").out.decode())
+    assert b"1 to 2 codebooks of 128" in cli("models", DAC).out
