@@ -47,15 +47,13 @@ class Peer:
         self._family, self._on_gpu = architecture.family, device != "cpu"
         # torch.istft, which `center` padding uses, waits for the GPU.
         self._head_fits_graph = getattr(architecture, "padding", None) != "center"
+        build = upstream.build_original_dac if config.get("model_type") == "dac" else upstream.build
         with redirect_stdout(None):  # upstream prints as it builds
-            self._plain = self._fastest = upstream.build(config, name, weights.made)
+            self._plain = self._fastest = build(config, name, weights.made)
             self._label = ""
             if self._on_gpu and self._family == "BigVGAN":
                 self._label = "CUDA kernel, "
                 self._fastest = upstream.build(config, name, weights.made, cuda_kernel=True)
-            elif config.get("model_type") == "dac":
-                self._label = "scripted snake, "
-                self._fastest = upstream.build_original_dac(config, name, weights.made)
         for model in (self._plain, self._fastest):
             torch.nn.ModuleList([model.body, model.head]).to(device)
         self._modes = {mode.name: mode for mode in (self._gpu_modes() if self._on_gpu else self._cpu_modes())}
@@ -109,8 +107,6 @@ class Peer:
     def _cpu_modes(self) -> Iterator[Mode]:
         published = partial(_as_published, self._plain)
         yield Mode("as published", published)
-        if self._label:
-            yield Mode(self._label.rstrip(", "), partial(_as_published, self._fastest))
         if isinstance(self._takes, Mels) and self._family != "BigVGAN":  # whose filters do not export
             yield Mode("ONNX Runtime", self._onnx)
         compiled = partial(self._resident, self._plain, "fp32", graphed=False, compiled=True)

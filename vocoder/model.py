@@ -1,6 +1,7 @@
 """The public class."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
@@ -96,13 +97,12 @@ class Vocoder:
 
     @property
     def max_frames(self) -> int | None:
-        """The longest clip that the device can decode. None if only the host's memory limits it."""
+        """The longest clip that can be decoded. None if only the host's memory limits it."""
         executor = self.engine.executor
-        return (
-            None
-            if self.streams or not self.engine.gpu
-            else executor.window_frames - executor.context.overhang
-        )
+        limit = executor.context.max_frames
+        if self.engine.gpu and not self.streams:
+            limit = min(limit, executor.window_frames - executor.context.overhang)
+        return None if limit == sys.maxsize else limit
 
     def samples(self, frames: int) -> int:
         """The length of the audio for an input of this many frames."""

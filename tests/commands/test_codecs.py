@@ -101,10 +101,12 @@ def test_compare_shows_the_fusions(cli, snac, wavtokenizer):
     assert b"softmax x1" in cli("compare -m", wavtokenizer).out
 
 
-def test_bench(cli, snac, wavtokenizer):
+def test_bench(cli, snac, wavtokenizer, monkeypatch):
+    monkeypatch.setattr("vocoder.graph.layers.MAX_KEYS", 16)
     report = json.loads(cli("bench --frames 9 --batch 2 --push 4 --seconds 0 --json -m", snac).out)
     assert (report["fused"][0]["frames"], report["stream"]["push_frames"]) == (16, 8)
-    assert b"cannot stream" in cli("bench --frames 9 --seconds 0 -m", wavtokenizer).out
+    table = cli("bench --frames 16 --frames 17 --seconds 0 -m", wavtokenizer).out
+    assert b"cannot stream" in table and table.count(b"too long") == 1  # for the naive path
 
 
 def test_models(cli):

@@ -61,7 +61,10 @@ def bench(
         result |= {"peak_host_bytes": peak_host_bytes(), "peak_gpu_bytes": gpu and gpu.device.peak_allocated}
         profile = _profile(fused, max(sizes)[0])
     with Vocoder.start(define, device if gpu else "cpu", used, fuse=False) as naive:
-        result["naive"] = [asdict(time_decode(naive, *size, seconds)) for size in sizes]
+        result["naive"] = [
+            asdict(time_decode(naive, n, b, seconds)) if n <= (naive.max_frames or n) else None
+            for n, b in sizes
+        ]
     if json:
         print_json(result | {"profile": list(map(_fields, profile))})
     else:
@@ -110,8 +113,12 @@ def _print_model(result: dict[str, Any]) -> None:
     for fused, naive in zip(result["fused"], result["naive"], strict=True):
         times = (_ms(fused[key]) for key in ("first_call", "median", "p95"))
         rates = f"{fused['times_real_time']:.1f}x", f"{fused['samples_per_second']:,.0f}"
-        gain = f"{naive['median'] / fused['median']:.1f}x"
-        rows.append((fused["frames"], fused["batch"], *times, *rates, _ms(naive["median"]), gain))
+        gain = (
+            (_ms(naive["median"]), f"{naive['median'] / fused['median']:.1f}x")
+            if naive
+            else ("too long", "-")
+        )
+        rows.append((fused["frames"], fused["batch"], *times, *rates, *gain))
     print_table(rows)
     if not (stream := result["stream"]):
         limit = f", of up to {result['max_frames']:,} frames here" if result["max_frames"] else ""
