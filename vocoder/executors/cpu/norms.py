@@ -6,16 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from vocoder.arrays import Floats
-from vocoder.executors.cpu.filters import filtered
 from vocoder.executors.cpu.kernel import Kernel, cached_rows
 from vocoder.executors.cpu.pointwise import activate
-from vocoder.executors.cpu.rows import read
+from vocoder.executors.cpu.rows import read, windows
 from vocoder.graph.node import Node
 from vocoder.graph.ops import GroupNorm, LayerNorm
 
 
 def layer_norm(node: Node, op: LayerNorm) -> Kernel:
-    weight = None if op.filter_weight is None else np.ascontiguousarray(op.filter_weight[:, None])
+    weight = None if op.filter_weight is None else np.ascontiguousarray(op.filter_weight)
     gains, biases = np.atleast_2d(op.gain, op.bias)
     evenly = np.full(node.channels, 1 / node.channels, np.float32)  # a dot product is faster than `mean`
 
@@ -23,7 +22,8 @@ def layer_norm(node: Node, op: LayerNorm) -> Kernel:
         if weight is None or op.filter_bias is None:
             x = read(inputs[0], rows)
         else:
-            x = filtered(inputs[0], weight, op.stencil, rows)
+            taps = windows(read(inputs[0], op.stencil.source(rows)), len(rows), 1, len(weight))
+            x = np.einsum("stc,tc->sc", taps, weight, out=out)
             x += op.filter_bias
         np.subtract(x, np.vecdot(x, evenly)[:, None], out=out)
         out *= (np.vecdot(out, out)[:, None] / node.channels + op.epsilon) ** -0.5
