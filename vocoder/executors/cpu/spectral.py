@@ -20,7 +20,7 @@ TILE_SIZES = range(4, 33, 2)
 # Four more real points would cost 15 dB. The others lie on the unit circle, as a DFT's do, and cost none.
 REAL_POINTS = (1, -1, 0, np.inf, 0.5, -2, 2, -0.5)
 # Transformed weights may take this multiple of the plain ones, or this many values, whichever is more.
-MAX_GROWTH, FREE_VALUES = 2.5, 4_000_000
+MAX_GROWTH, FREE_VALUES = 2.1, 3_000_000
 # What a value's trip through memory costs, in multiplications.
 TRAFFIC = 20
 MIN_PRODUCT_ROWS = 128
@@ -44,7 +44,12 @@ def spectral_conv(node: Node, op: Conv, size: int) -> Kernel:
     taps, width, columns = op.weight.shape
     forward, of_weights, inverse = _transforms(size, taps)
     planes, hop, dilation = len(forward), len(inverse), op.stencil.dilation
-    mixers = (of_weights @ op.weight.reshape(taps, -1)).reshape(planes, width, columns)
+    mixers = np.empty((planes, width, columns), np.float32)
+    for first in range(
+        0, width, 32
+    ):  # the weights are a transposed view, and a whole copy would raise the peak
+        part = slice(first, first + 32)
+        np.matmul(of_weights, op.weight[:, part].reshape(taps, -1), out=mixers[:, part].reshape(planes, -1))
     bias = column_bias(op)
 
     def multiply(x: Floats, y: Floats, channels: slice) -> None:
