@@ -75,6 +75,7 @@ def test_coarse_levels_repeat():
         (SNAC, np.zeros((80, 9), np.float32), {}, "floats, as a mel does"),
         (DAC, TOKENS > 3, {}, "type bool"),
         (MELS, TOKENS, {}, "a codec's tokens"),
+        (MELS, list(map(np.array, LEVELS)), {}, "a codec's tokens"),
         (DAC, TOKENS.T, {}, "--layout frames-first"),
         (DAC, TOKENS[0], {}, "(10,), but the model takes [codebooks, frames] with 1 to 3 codebooks"),
         (DAC, np.zeros((1, 4, 10), int), {}, "1 to 3 codebooks"),

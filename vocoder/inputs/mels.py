@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.arrays import Array, Floats
 from vocoder.errors import VocoderError
 from vocoder.foreign import as_array
 from vocoder.formats.mel_file import open_mel
@@ -31,7 +31,7 @@ class Mels(InputKind):
 
     def batch(self, value: object, options: InputOptions, lengths: object = None, name: str = "") -> Batch:
         name = name or "mel"
-        mel = as_array(value, name)
+        mel = _as_mel(value, name)
         clips = prepare_clips(
             mel, self.recipe, layout=options.layout, mel_scale=options.mel_scale, lengths=lengths, name=name
         )
@@ -59,14 +59,22 @@ class Mels(InputKind):
         return {"recipe": asdict(self.recipe)}
 
 
+def _as_mel(value: object, name: str) -> Array:
+    """Tokens are refused as such, before their shape could be."""
+    if isinstance(value, (list, tuple)) and value and hasattr(value[0], "dtype"):  # SNAC's levels are ragged
+        require_floats(as_array(value[0], name).dtype, name)
+    mel = as_array(value, name)
+    require_floats(mel.dtype, name)
+    return mel
+
+
 @dataclass
 class _MelFeed(Feed):
     intake: MelIntake
     bands: int
 
     def accept(self, push: Any) -> Floats:
-        block = as_array(push, "mel")
-        require_floats(block.dtype, "mel")
+        block = _as_mel(push, "mel")
         if block.ndim != 2 or len(block) != self.bands:
             raise VocoderError(
                 f"A stream takes [{self.bands}, frames], but this push is {list(block.shape)}."
