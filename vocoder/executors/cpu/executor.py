@@ -4,13 +4,14 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
 from vocoder.arrays import Floats
 from vocoder.executors.cpu import inverse_dft
 from vocoder.executors.cpu.blas import blas
-from vocoder.executors.cpu.chains import chained_levels
+from vocoder.executors.cpu.chains import Chain, chained_levels
 from vocoder.executors.cpu.crew import Task, run_steps
 from vocoder.executors.cpu.kernel import Kernel
 from vocoder.executors.cpu.lowering import lower
@@ -25,6 +26,14 @@ from vocoder.graph.patterns import rewrite
 ARENA_VALUES = 1 << 26
 # For each thread, in a window of several pieces. More would only leave the cache.
 SHARED_FRAMES = 256
+
+
+class _Tensors(NamedTuple):
+    """Where each node of a piece lies in the arena, and which of its rows the piece needs."""
+
+    piece: Piece
+    clips: dict[Node, Floats]
+    rows: dict[Node, range]
 
 
 class CpuExecutor(Executor):
@@ -53,8 +62,13 @@ class CpuExecutor(Executor):
 
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
         with blas().single_threaded():
-            levels = (jobs for window in self._windows(pieces) for jobs in self._jobs(window))
-            self._run(step for jobs in levels for step in level_steps(jobs, self._threads))
+            for window in self._windows(pieces):
+                tensors = self._load(window)
+                # Divided ahead, since the other threads would wait for it between levels.
+                steps = [step for level in self._levels[1:] for step in self._steps(level, tensors)]
+                run_steps(steps, self._pool, self._threads)
+                for own in tensors:
+                    self._store(own)
         return [piece for piece in pieces if not np.isfinite(piece.out).all()]
 
     def close(self) -> None:
@@ -63,54 +77,52 @@ class CpuExecutor(Executor):
 
     def trace(self, piece: Piece) -> Iterator[tuple[Node, Floats]]:
         """Runs one piece, yielding each node with a view of its rows that holds until the next is taken."""
-        for level, jobs in zip(self._levels[1:], self._jobs([piece]), strict=True):
-            self._run(level_steps(jobs, self._threads))
-            for nodes, chain in zip(level, jobs, strict=True):
-                yield from ((node, job.out) for node, job in zip(nodes, chain, strict=True))
+        (own,) = self._load([piece])
+        for level in self._levels[1:]:
+            run_steps(self._steps(level, [own]), self._pool, self._threads)
+            yield from ((node, own.clips[node]) for chain in level for node in chain)
+        self._store(own)
 
-    def _windows(self, pieces: list[Piece]) -> Iterator[list[Piece]]:
+    def _windows(self, pieces: list[Piece]) -> list[list[Piece]]:
         """Short pieces run side by side, which gives every thread large blocks."""
-        window: list[Piece] = []
+        windows: list[list[Piece]] = []
+        room = 0
         for piece in pieces:
-            if window and sum(map(self._capacity, [*window, piece])) > self._shared_frames:
-                yield window
-                window = []
-            window.append(piece)
-        yield window
+            if self._capacity(piece) > room:
+                windows.append([])
+                room = self._shared_frames
+            windows[-1].append(piece)
+            room -= self._capacity(piece)
+        return windows
 
-    def _jobs(self, window: list[Piece]) -> Iterator[list[list[Job]]]:
-        """Each level's chains, to be run before the next are taken. Then fills each piece's `out`."""
+    def _load(self, window: list[Piece]) -> list[_Tensors]:
         ends = list(accumulate(self._capacity(piece) * self._plan.size for piece in window))
         if len(self._arena) < ends[-1]:
             self._arena = np.empty(ends[-1], np.float32)
-        clips = list(map(self._clips, window, np.split(self._arena, ends)))
-        needs = list(map(self.context.rows, window))
-        for piece, clip in zip(window, clips, strict=True):
-            clip[self.graph.input][:] = piece.features.T
-        for level in self._levels[1:]:
-            yield [
-                [
-                    Job(self._kernels[n], [clip[source] for source in n.inputs], rows[n], clip[n])
-                    for n in chain
-                ]
-                for clip, rows in zip(clips, needs, strict=True)
-                for chain in level
-            ]
-        for piece, clip in zip(window, clips, strict=True):
-            piece.out[:] = clip[self.graph.output][piece.start : piece.start + len(piece.out)]
+        return list(map(self._place, window, np.split(self._arena, ends)))
 
-    def _clips(self, piece: Piece, arena: Floats) -> dict[Node, Floats]:
+    def _place(self, piece: Piece, arena: Floats) -> _Tensors:
         clips, capacity, frames = dict(self._constants), self._capacity(piece), piece.frames
         for node, offset in self._plan.offsets.items():
             values = arena[offset * capacity :][: node.rows(frames) * node.channels]
             clips[node] = values.reshape(-1, node.channels)
-        return clips
+        clips[self.graph.input][:] = piece.features.T
+        return _Tensors(piece, clips, self.context.rows(piece))
 
     def _capacity(self, piece: Piece) -> int:
         return piece.frames + self.context.overhang
 
-    def _run(self, steps: Iterator[list[Task]]) -> None:
-        run_steps(steps, self._pool, self._threads)
+    def _steps(self, level: list[Chain], tensors: list[_Tensors]) -> Iterator[list[Task]]:
+        chains = [
+            [Job(self._kernels[n], [clips[source] for source in n.inputs], rows[n], clips[n]) for n in chain]
+            for _, clips, rows in tensors
+            for chain in level
+        ]
+        return level_steps(chains, self._threads)
+
+    def _store(self, tensors: _Tensors) -> None:
+        piece = tensors.piece
+        piece.out[:] = tensors.clips[self.graph.output][piece.start : piece.start + len(piece.out)]
 
 
 def _lower(node: Node, spectral_convs: bool) -> Kernel:
