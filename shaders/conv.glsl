@@ -4,7 +4,8 @@
 //
 // A tile takes every dilation-th step. Its taps are then neighbouring positions whatever the dilation,
 // so a value that is loaded for one tap serves the next position's tap too.
-// weights: bias [columns] in fp32, a snake's parameters if that is the activation, then w in the kernel's own order
+// A snake may take the place of leaky(), of ACTIVATION, or of both.
+// weights: bias [columns] in fp32, the output's snake and the input's if any, then w in the kernel's own order
 
 #define ARGUMENTS int dilation, left, up, trim; float input_slope, slope, scale; uint residual_at;
 #include "kernel.glsl"
@@ -14,41 +15,74 @@ layout(constant_id = 10) const uint TAPS = 3;
 layout(constant_id = 6) const bool SNAKE = false;  // in place of an ACTIVATION
 layout(constant_id = 61) const bool RESIDUAL_FIRST = false;  // so that the snake acts on it too
 
+layout(constant_id = 7) const bool UPSAMPLES = true;  // if not, three divisions are spared
+layout(constant_id = 8) const bool LEAKY_INPUT = true;
+layout(constant_id = 9) const bool SNAKE_INPUT = false;
+
 const uint NO_RESIDUAL = 0xffffffffu;
 
-uint column_octets() { return up * octets(y); }
-uint kernel_at() { return weights_at + 2 * column_octets() + (SNAKE ? 4 * octets(y) : 0); }
-int end_step() { return (end_row() - 1 + trim) / up + 1; }
+uint phases() { return UPSAMPLES ? uint(up) : 1; }
+uint column_octets() { return phases() * octets(y); }
+uint input_snake_at() { return column_octets() + (SNAKE ? 2 * octets(y) : 0); }  // in octets
+uint kernel_at() { return weights_at + 2 * (input_snake_at() + (SNAKE_INPUT ? 2 * octets(x) : 0)); }
 
-// This workgroup's first step and column octet. Column tiles vary fastest: neighbours share their input.
-void find_tile(uint positions, uint tile_octets, out int step, out uint column) {
-    uint across = (column_octets() + tile_octets - 1) / tile_octets;
-    int tile = int(group_index() / across);
-    step = (first_row() + trim) / up + tile / dilation * dilation * int(positions) + tile % dilation;
-    column = group_index() % across * tile_octets;
+Octet input_snake[2];
+
+// Starts reading what entering() needs for an octet of x.
+void prefetch_snake(uint octet) {
+    uint at = input_snake_at() + 2 * min(octet, octets(x) - 1);
+    if (SNAKE_INPUT) input_snake = Octet[](parameter(at), parameter(at + 1));
 }
 
-// Where an octet of sums belongs in y.
-struct Target {
-    int row;
-    uint octet;
-    bool wanted;
-};
-
-Target target(int step, uint column) {
-    int row = step * up - trim + int(column / octets(y));
-    return Target(row, column % octets(y), column < column_octets() && row >= first_row() && row < end_row());
+Octet entering(Stored stored) {
+    Octet value = widen(X_TYPE, stored);
+    return SNAKE_INPUT ? snake(value, input_snake[0], input_snake[1]) : LEAKY_INPUT ? leaky(value, input_slope) : value;
 }
 
-Stored fetch_residual(Target to) {
-    if (residual_at == NO_RESIDUAL || !to.wanted) return Stored(uvec4(0), uvec4(0));
-    return fetch(Y_TYPE, like_output(residual_at), to.row, to.octet);
+// This workgroup's first step and column octet, or false if it has no rows.
+// Column tiles vary fastest: neighbours share their input.
+bool find_tile(uint positions, uint tile_octets, out int step, out uint column) {
+    uint across = (column_octets() + tile_octets - 1) / tile_octets, tile = group_index() / across;
+    step = int(uint(first_row() + trim) / phases() + tile + tile / uint(dilation) * dilation * (positions - 1));
+    column = (group_index() - tile * across) * tile_octets;
+    return step * int(phases()) - trim < end_row();
 }
 
-void finish(Target to, uint column, Octet sum, Stored residual) {
-    if (!to.wanted) return;
-    sum = sum * scale + parameter(column);
+// An invocation finishes one column octet, at several positions. What those share is worked out once.
+struct Column {
+    uint octet;  // in y
+    int row;     // of the first position, counted from first_row()
+    uint rows;   // that are wanted
+    uint at;     // of the first position, counted from y.at
+    Octet bias, snake[2];
+} own;
+
+void find_column(int step, uint column) {
+    own.rows = column < column_octets() ? max(end_row() - first_row(), 0) : 0;
+    column = min(column, column_octets() - 1);
+    uint phase = UPSAMPLES ? column / octets(y) : 0;
+    int row = step * int(phases()) - trim + int(phase);
+    own.octet = column - phase * octets(y);
+    own.row = row - first_row();
+    own.at = address(Y_TYPE, like_output(0), row, own.octet);
+    own.bias = parameter(column);
+    uint snake_at = column_octets() + 2 * own.octet;
+    if (SNAKE) own.snake = Octet[](parameter(snake_at), parameter(snake_at + 1));
+}
+
+// Positions count from the one that find_column() was given.
+bool wanted(uint position) { return own.row + position * (dilation * phases()) < own.rows; }
+uint offset(uint position) { return own.at + position * (dilation * phases() * row_pitch(Y_TYPE, y)); }
+
+Stored fetch_residual(uint position) {
+    if (residual_at == NO_RESIDUAL || !wanted(position)) return NOTHING;
+    return fetch(Y_TYPE, residual_at + offset(position));
+}
+
+void finish(uint position, Octet sum, Stored residual) {
+    sum = sum * scale + own.bias;
     if (RESIDUAL_FIRST) sum += widen(Y_TYPE, residual);
-    sum = SNAKE ? snake(sum, column_octets() + 2 * to.octet) : activate(sum, slope, to.octet);
-    store(to.row, to.octet, RESIDUAL_FIRST ? sum : sum + widen(Y_TYPE, residual));
+    sum = SNAKE ? snake(sum, own.snake[0], own.snake[1]) : activate(sum, slope, own.octet);
+    if (!RESIDUAL_FIRST) sum += widen(Y_TYPE, residual);
+    if (wanted(position)) store(y.at + offset(position), sum);
 }

@@ -24,6 +24,7 @@ Stored ahead[4 * FETCHES];
 
 // Starts reading an octet of the input, which arrives while the one before it is multiplied.
 void prefetch(uint octet) {
+    prefetch_snake(octet);
     [[unroll]] for (uint i = 0; i < 4 * FETCHES; i++) {
         uint position = 4 * (gl_LocalInvocationID.x + i / 4 * THREADS) + i % 4;
         if (position < 4 * PITCH) ahead[i] = fetch_input(first_step - left + int(position) * dilation, octet);
@@ -34,7 +35,7 @@ void stage() {
     [[unroll]] for (uint i = 0; i < FETCHES; i++) {
         uint vector = gl_LocalInvocationID.x + i * THREADS;
         Octet rows[4];
-        [[unroll]] for (uint r = 0; r < 4; r++) rows[r] = leaky(widen(X_TYPE, ahead[4 * i + r]), input_slope);
+        [[unroll]] for (uint r = 0; r < 4; r++) rows[r] = entering(ahead[4 * i + r]);
         [[unroll]] for (uint part = 0; part < 2; part++) {
             mat4 channels = transpose(mat4(rows[0][part], rows[1][part], rows[2][part], rows[3][part]));
             [[unroll]] for (uint c = 0; c < 4; c++) {
@@ -56,8 +57,7 @@ Octet summed_in_depth(Octet sum) {
 
 void main() {
     uint column;
-    find_tile(POSITIONS, ACROSS, first_step, column);
-    if (first_step >= end_step()) return;
+    if (!find_tile(POSITIONS, ACROSS, first_step, column)) return;
     column += gl_LocalInvocationID.x % ACROSS;
     uint first_position = gl_LocalInvocationID.x % LAYER / ACROSS * RUN;
     uint deep = DEEP == 1 ? 0 : gl_LocalInvocationID.x / LAYER;
@@ -84,9 +84,6 @@ void main() {
         }
     }
 
-    [[unroll]] for (uint i = 0; i < RUN; i++) {
-        Target to = target(first_step + int(first_position + i) * dilation, column);
-        to.wanted = to.wanted && deep == 0;
-        finish(to, column, summed_in_depth(sums[i]), fetch_residual(to));
-    }
+    find_column(first_step + int(first_position) * dilation, deep == 0 ? column : column_octets());
+    [[unroll]] for (uint i = 0; i < RUN; i++) finish(i, summed_in_depth(sums[i]), fetch_residual(i));
 }

@@ -6,7 +6,7 @@ layout(constant_id = 10) const int TAPS = 1;
 Octet filtered(int first, int dilation, uint octet, uint at, uint stride) {
     Octet sum = ZEROS;
     [[unroll]] for (int tap = 0; tap < TAPS; tap++) {
-        Octet value = widen(X_TYPE, fetch_input(first + tap * dilation, octet));
+        Octet value = load_input(first + tap * dilation, octet);
         sum += matrixCompMult(value, parameter(at + tap * stride + octet));
     }
     return sum;

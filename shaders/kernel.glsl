@@ -66,36 +66,51 @@ bool find_output(out int row, out uint octet) {
     return row < end_row();
 }
 
+// From an octet to the one below it.
+uint row_pitch(uint type, Tensor tensor) { return octets(tensor) * (type == F32 ? 2 : 1); }
+
 uint address(uint type, Tensor tensor, int row, uint octet) {
     return tensor.at + (uint(piece.base * tensor.rate + row) * octets(tensor) + octet) * (type == F32 ? 2 : 1);
 }
 
-Stored fetch(uint type, Tensor tensor, int row, uint octet) {
-    uint at = address(type, tensor, row, octet);
+Stored fetch(uint type, uint at) {
     if (type == F32) return Stored(arena_in[at], arena_in[at + 1]);
     return Stored(arena_in[at], uvec4(0));
 }
 
+Stored fetch(uint type, Tensor tensor, int row, uint octet) { return fetch(type, address(type, tensor, row, octet)); }
+
 Octet load(uint type, Tensor tensor, int row, uint octet) { return widen(type, fetch(type, tensor, row, octet)); }
 
-// Any row of x, by the edge rule where it lies outside the clip.
-Stored fetch_input(int row, uint octet) {
+// Moves a row of x by the edge rule. False if there is still nothing there, which stands for zeros.
+bool find_input(inout int row, uint octet) {
     int last = clip_rows(x) - 1;
     if (EDGE == REFLECT) row = last - abs(last - abs(row));
     if (EDGE == REPEAT) row = clamp(row, 0, last);
-    if (uint(row) > uint(last) || octet >= octets(x)) return Stored(uvec4(0), uvec4(0));
-    return fetch(X_TYPE, x, row, octet);
+    return uint(row) <= uint(last) && octet < octets(x);
+}
+
+// Any row of x, for later: nothing waits for the read.
+Stored fetch_input(int row, uint octet) { return find_input(row, octet) ? fetch(X_TYPE, x, row, octet) : NOTHING; }
+
+// The same, for now. It has no branch, so that several reads in a row travel together.
+Octet load_input(int row, uint octet) {
+    bool found = find_input(row, octet);
+    Stored stored = fetch(X_TYPE, found ? address(X_TYPE, x, row, octet) : 0);
+    uint mask = found ? ~0u : 0u;
+    return widen(X_TYPE, Stored(stored.low & mask, stored.high & mask));
 }
 
 // Another tensor of y's shape.
 Tensor like_output(uint at) { return Tensor(at, y.rate, y.extra, y.channels); }
 
-void store(int row, uint octet, Octet value) {
-    uint at = address(Y_TYPE, y, row, octet);
+void store(uint at, Octet value) {
     Stored stored = narrow(Y_TYPE, Y_GAIN == 1 ? value : value * float(Y_GAIN));
     arena_out[at] = stored.low;
     if (Y_TYPE == F32) arena_out[at + 1] = stored.high;
 }
+
+void store(int row, uint octet, Octet value) { store(address(Y_TYPE, y, row, octet), value); }
 
 // The index-th octet of this kernel's fp32 parameters.
 Octet parameter(uint index) {

@@ -22,15 +22,16 @@ void main() {
     if (!find_row(row, lane)) return;
     uint gain_at = 2 * variant(row) * width, filter_at = 2 * variants * width;
 
-    Octet v[HELD];
+    // No branch lies between the reads, so that they all travel at once.
+    Octet v[HELD], gain[HELD], bias[HELD];
     float sum = 0.0, squares = 0.0;
     [[unroll]] for (uint i = 0; i < HELD; i++) {
-        uint octet = lane + i * LANES;
-        if (octet >= width) v[i] = ZEROS;
-        else if (TAPS == 0) v[i] = widen(X_TYPE, fetch_input(row, octet));
+        uint octet = min(lane + i * LANES, width - 1);
+        gain[i] = parameter(gain_at + octet), bias[i] = parameter(gain_at + width + octet);
+        if (TAPS == 0) v[i] = load_input(row, octet);
         else v[i] = filtered(row - TAPS / 2, 1, octet, filter_at + width, width) + parameter(filter_at + octet);
-        sum += total(padded(v[i], y, octet, 0.0));
     }
+    [[unroll]] for (uint i = 0; i < HELD; i++) sum += total(padded(v[i], y, lane + i * LANES, 0.0));
     float mean = row_sum(sum) / float(y.channels);
     [[unroll]] for (uint i = 0; i < HELD; i++) {
         v[i] = padded(v[i] - mean, y, lane + i * LANES, 0.0);
@@ -39,8 +40,6 @@ void main() {
     float scale = inversesqrt(row_sum(squares) / float(y.channels) + epsilon);
     [[unroll]] for (uint i = 0; i < HELD; i++) {
         uint octet = lane + i * LANES;
-        if (octet < width && row < end_row()) {
-            store(row, octet, matrixCompMult(v[i] * scale, parameter(gain_at + octet)) + parameter(gain_at + width + octet));
-        }
+        if (octet < width && row < end_row()) store(row, octet, matrixCompMult(v[i] * scale, gain[i]) + bias[i]);
     }
 }

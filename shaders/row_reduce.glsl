@@ -14,26 +14,30 @@ uint own_thread() { return gl_SubgroupID * SUBGROUP + gl_SubgroupInvocationID; }
 uint own_thread() { return gl_LocalInvocationID.x; }
 #endif
 
-// The value of the invocation whose index differs in the bit `distance`.
-float exchange(float value, uint distance) {
+float combine(float a, float b, bool maximum) { return maximum ? max(a, b) : a + b; }
+
+float row_reduce(float value, bool maximum) {
+    uint distance = 1;
 #ifdef NATIVE_FLOAT16
-    if (distance < SUBGROUP) return subgroupShuffleXor(value, distance);
+    [[unroll]] for (uint bit = 0; bit < 7; bit++) {
+        if (1u << bit < min(LANES, SUBGROUP)) value = combine(value, subgroupShuffleXor(value, 1u << bit), maximum);
+    }
+    distance = SUBGROUP;
 #endif
-    barrier();
-    partial[own_thread()] = value;
-    barrier();
-    return partial[own_thread() ^ distance];
-}
-
-float row_sum(float value) {
-    [[unroll]] for (uint distance = 1; distance < LANES; distance *= 2) value += exchange(value, distance);
+    // Eight values meet in each round, since the barriers cost more than the reads.
+    [[unroll]] for (; distance < LANES; distance *= 8) {
+        barrier();
+        partial[own_thread()] = value;
+        barrier();
+        [[unroll]] for (uint i = 1; i < 8; i++) {
+            if (i * distance < LANES) value = combine(value, partial[own_thread() ^ (i * distance)], maximum);
+        }
+    }
     return value;
 }
 
-float row_max(float value) {
-    [[unroll]] for (uint distance = 1; distance < LANES; distance *= 2) value = max(value, exchange(value, distance));
-    return value;
-}
+float row_sum(float value) { return row_reduce(value, false); }
+float row_max(float value) { return row_reduce(value, true); }
 
 // False if the whole workgroup has no row left. Otherwise `row` may still lie past the end.
 bool find_row(out int row, out uint lane) {

@@ -26,7 +26,10 @@ struct Snake {
 Snake make_snake(vec4 parameters) {
     Snake made;
     made.frequency = parameters.xy;
-    [[unroll]] for (uint i = 0; i < 6; i++) made.terms[i] = parameters.zw * (Y_TYPE == F32 ? FINE[i] : COARSE[i]);
+    [[unroll]] for (uint i = 0; i < 6; i++) {
+        precise vec2 term = parameters.zw * (Y_TYPE == F32 ? FINE[i] : COARSE[i]);  // or it is redone for each value
+        made.terms[i] = term;
+    }
     return made;
 }
 
@@ -39,5 +42,5 @@ vec2 snake(vec2 x, Snake curve) {
 
 vec4 snake(vec4 x, Octet pairs) { return vec4(snake(x.xy, make_snake(pairs[0])), snake(x.zw, make_snake(pairs[1]))); }
 
-// With the parameters of its four pairs of channels in the two octets from `at` on.
-Octet snake(Octet x, uint at) { return Octet(snake(x[0], parameter(at)), snake(x[1], parameter(at + 1))); }
+// With the parameters of its four pairs of channels.
+Octet snake(Octet x, Octet first, Octet second) { return Octet(snake(x[0], first), snake(x[1], second)); }

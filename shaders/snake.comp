@@ -9,5 +9,5 @@ void main() {
     int row;
     uint octet;
     if (!find_output(row, octet)) return;
-    store(row, octet, snake(load(X_TYPE, x, row, octet), 2 * octet));
+    store(row, octet, snake(load(X_TYPE, x, row, octet), parameter(2 * octet), parameter(2 * octet + 1)));
 }

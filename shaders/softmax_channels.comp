@@ -15,10 +15,9 @@ Octet held[HELD];
 
 // What lies beyond the last channel adds nothing to the maximum or the sum.
 void read(uint first) {
-    [[unroll]] for (uint i = 0; i < HELD; i++) {
-        uint octet = first + i * LANES;
-        held[i] = padded(widen(X_TYPE, fetch_input(row, octet)), x, octet, RESULT == SUM ? 0.0 : LOWEST);
-    }
+    [[unroll]] for (uint i = 0; i < HELD; i++) held[i] = load_input(row, first + i * LANES);
+    if (8 * (first + (HELD - 1) * LANES + 1) <= x.channels) return;
+    [[unroll]] for (uint i = 0; i < HELD; i++) held[i] = padded(held[i], x, first + i * LANES, RESULT == SUM ? 0.0 : LOWEST);
 }
 
 void main() {

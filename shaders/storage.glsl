@@ -13,6 +13,7 @@ Octet splat(float value) { return Octet(vec4(value), vec4(value)); }
 struct Stored {
     uvec4 low, high;
 };
+const Stored NOTHING = Stored(uvec4(0), uvec4(0));
 
 #ifdef NATIVE_FLOAT16
 #extension GL_EXT_shader_explicit_arithmetic_types_float16 : require

@@ -56,7 +56,7 @@ def _transposed_conv(x: Node) -> Node:
 
 
 def _conv_with_snake(x: Node) -> Node:
-    return snake(_transposed_conv(x))
+    return snake(_transposed_conv(snake(x)))
 
 
 def _residual_then_snake(x: Node) -> Node:
@@ -127,7 +127,7 @@ CASES = (
     *(Case("convolution", 139, frames, _residual_conv, on_matrices=True) for frames in (1, 331)),
     Case("convolution, reflected", 21, 67, _reflected_conv, on_matrices=True),
     Case("transposed convolution", 43, 131, _transposed_conv, on_matrices=True),
-    Case("convolution with snake", 43, 67, _conv_with_snake, on_matrices=True),
+    Case("convolution between snakes", 43, 67, _conv_with_snake, on_matrices=True),
     Case("convolution with residual, then snake", 43, 67, _residual_then_snake, on_matrices=True),
     Case("filter", 13, 67, lambda x: layers.upsample(x, values(12))),
     Case("layer norm", 523, 11, _filtered_norm),

@@ -58,7 +58,7 @@ class Conv(Op):
 
     weight: Floats  # [taps, in, up * out], often a strided view of the checkpoint's tensor
     bias: Floats | None = None  # [out]
-    input_slope: float = 1.0
+    input_slope: float = 1.0  # from -1 to 1
     activation: "Unary | Snake | None" = None
 
     @property

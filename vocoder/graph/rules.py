@@ -85,8 +85,13 @@ def _conv_activation(root: Node, x: Node, conv: Node, activation: Node) -> Node 
     return None if op.activation else replace(conv, op=replace(op, activation=activation.op))
 
 
-def _conv_input_activation(root: Node, x: Node, leaky: Node, conv: Node) -> Node:
-    return replace(conv, op=replace(_op(conv, Conv), input_slope=_op(leaky, Unary).slope), inputs=(x,))
+def _conv_input_activation(root: Node, x: Node, leaky: Node, conv: Node) -> Node | None:
+    slope = _op(leaky, Unary).slope
+    return (
+        replace(conv, op=replace(_op(conv, Conv), input_slope=slope), inputs=(x,))
+        if abs(slope) <= 1
+        else None
+    )
 
 
 def _conv_residual(root: Node, x: Node, conv: Node, residual: Node) -> Node | None:

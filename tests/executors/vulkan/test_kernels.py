@@ -55,13 +55,21 @@ def test_a_grid_longer_than_one_axis(open_gpu):
             assert_passes(case_named(name), Variant("fp32"), gpu)
 
 
-# A software driver only ever picks one tile, so these are the others: tall, wide, and split in depth.
+# A software driver only ever picks one tile, so these are the others: tall, wide, split in depth, reading
+# weights early, and with paired taps.
 @pytest.mark.matrices
 @pytest.mark.parametrize(
-    "shape", [(8, 1, 1, 3, 1, 2), (2, 2, 2, 1, 1, 1), (2, 1, 1, 2, 2, 2), (1, 2, 1, 1, 4, 1)]
+    ("shape", "options"),
+    [
+        ((8, 1, 1, 3, 1, 2), {}),
+        ((2, 2, 2, 1, 1, 4), {"lead": 2, "round": 1}),
+        ((2, 1, 1, 2, 2, 2), {"lead": 1}),
+        ((1, 2, 1, 1, 4, 1), {"round": 1, "unroll": True}),
+        ((4, 1, 1, 2, 1, 3), {"paired": True}),
+    ],
 )
-def test_other_matrix_tiles(gpu, monkeypatch, shape):
-    tile = tiles.MatrixTile(gpu.capabilities.matrices, *shape, unroll=shape[0] == 1)
+def test_other_matrix_tiles(gpu, monkeypatch, shape, options):
+    tile = tiles.MatrixTile(gpu.capabilities.matrices, *shape, **{"unroll": False} | options)
     monkeypatch.setattr(tiles, "matrix_tile", lambda *arguments: tile)
     assert_passes(case_named("convolution"), Variant("fp16"), gpu)
 

@@ -10,8 +10,10 @@ from vocoder.executors.vulkan import quirks
 from vocoder.executors.vulkan.capabilities import Matrices
 from vocoder.executors.vulkan.kernels.tiles import Layer, matrix_tile, plain_tile
 
-widths = st.integers(1, 256).map(lambda octets: 8 * octets)
-layers = st.builds(Layer, st.integers(1, 127), widths, widths, st.integers(1, 2))
+widths = st.one_of(st.integers(1, 16), st.integers(1, 256)).map(lambda octets: 8 * octets)
+layers = st.builds(
+    Layer, st.one_of(st.integers(1, 3), st.integers(1, 127)), widths, widths, st.integers(1, 2)
+)
 fragments = st.sampled_from([(16, 16, 16, 32), (8, 16, 16, 16), (8, 8, 8, 32), (16, 16, 16, 64)])
 
 
@@ -22,6 +24,10 @@ def test_tiles_fit_the_smallest_device(large_gpu, layer, steps, fragment, cores)
     tile = matrix_tile(layer, steps, 1, device)
     assert tile.shared_bytes(layer) <= device.max_shared
     assert tile.constants(layer)["THREADS"] <= device.max_threads
+    # What conv_matrix.comp takes for granted.
+    threads = tile.constants(layer)["THREADS"]
+    assert tile.down % tile.round == 0 and threads % (tile.columns // 8 * tile.round) == 0
+    assert tile.groups_deep * tile.depth * tile.matrices.k // 8 <= threads
     plain = plain_tile(layer, steps, 1, device)
     assert 32 * (plain.positions + layer.taps + 2 + 128 * (plain.deep > 1)) <= device.max_shared
     assert plain.constants(layer)["THREADS"] <= device.max_threads

@@ -76,9 +76,9 @@ class Gpu:
         with self.temporaries() as stack:
             unused = stack.enter_context(closing(Buffer(self.device, TABLE_BYTES)))
             most = HOST_HEADER + 4 * (1 + matrices.subgroup * size)
-            host = stack.enter_context(closing(Buffer(self.device, most, mapped=True)))
+            host = stack.enter_context(closing(Buffer(self.device, most, "host")))
             buffers = DescriptorSet(
-                self.device, self.pipelines.set_layouts, WORKSPACE_SET, (unused, unused, host)
+                self.device, self.pipelines.set_layouts, WORKSPACE_SET, (unused, unused, unused, host)
             )
             stack.callback(buffers.close)
             with self.run_once() as commands:

@@ -94,7 +94,7 @@ def _extent(workspace: Workspace, node: Node, piece: Piece) -> range:
 
 def _download(gpu: Gpu, buffer: Buffer, extent: range) -> Array:
     with gpu.temporaries() as stack:
-        host = stack.enter_context(closing(Buffer(gpu.device, len(extent), mapped=True)))
+        host = stack.enter_context(closing(Buffer(gpu.device, len(extent), "host")))
         with gpu.run_once() as commands:
             commands.barrier(after="copy")
             commands.copy(buffer, host, len(extent), start=extent.start)

@@ -102,10 +102,8 @@ class Program:
         return Tensor(self._address(node, capacity), node.rate, node.extra, node.channels)
 
     def _address(self, node: Node, capacity: int) -> int:
-        if node.is_constant:
+        if node.is_constant or self.kernels[node].to_host:
             return 0
-        if self.kernels[node].to_host:
-            return capacity * self.graph.input.channels  # the output follows the input
         return capacity * self.plan.offsets[node] // 16
 
     def _frame_bytes(self, node: Node) -> int:

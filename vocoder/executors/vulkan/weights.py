@@ -33,7 +33,7 @@ def upload_weights(
     """Packs each node's weights and copies them to the device. `owner` gets the buffers."""
     places: dict[Node, Place] = {}
     with gpu.temporaries() as stack:
-        staging = stack.enter_context(closing(Buffer(gpu.device, STAGING_BYTES, mapped=True)))
+        staging = stack.enter_context(closing(Buffer(gpu.device, STAGING_BYTES, "host")))
         for offsets, content in _blocks(_packed(packers)):
             if len(content) > gpu.capabilities.max_storage_range:
                 raise DeviceError(f"one layer's weights ({len(content) >> 20} MiB) exceed its largest buffer")

@@ -1,22 +1,25 @@
 """The memory that windows run in, and their recorded commands."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import numpy as np
 
+from vocoder.arrays import Floats
 from vocoder.errors import OutOfDeviceMemory
 from vocoder.executors.vulkan.driver.commands import Commands, Timestamps
 from vocoder.executors.vulkan.driver.descriptors import WEIGHTS_SET, WORKSPACE_SET, DescriptorSet
 from vocoder.executors.vulkan.driver.device import Buffer, Fence
 from vocoder.executors.vulkan.kernels.kernel import HOST_HEADER, TABLE_BYTES
 from vocoder.executors.vulkan.program import Bindings, Program
-from vocoder.executors.vulkan.windows import Shape
+from vocoder.executors.vulkan.windows import Shape, round_up
 from vocoder.graph.context import Piece
 from vocoder.graph.node import Node
 
 MAX_RECORDINGS = 64
 PAGE_VALUES = 1024
+COPY_THREADS, COPY_BYTES = 4, 1 << 19  # the least for each
 SUBMISSION_SECONDS = 2.0  # at most, or a watchdog would have struck
 # For a recording's surplus pieces: no frames, and wanted rows that end before any halo begins.
 NO_PIECE = np.array([0, 0, -(1 << 16), 0], np.int32)
@@ -36,9 +39,18 @@ class Workspace:
             self.arena_set = stack.enter_context(
                 closing(DescriptorSet(device, layouts, WEIGHTS_SET, [self.arena]))
             )
-            self.table = stack.enter_context(closing(Buffer(device, TABLE_BYTES)))
+            self._copiers = stack.enter_context(ThreadPoolExecutor(COPY_THREADS, "vocoder"))
             self.lanes = [Lane(self, stack) for _ in range(2)]
             self._owned = stack.pop_all()
+
+    def copy(self, source: Floats, target: Floats) -> None:
+        """One thread reads what a GPU has written at only 5 to 10 GB/s."""
+        parts = max(1, min(source.nbytes // COPY_BYTES, COPY_THREADS))
+        own, *others = (slice(len(source) * i // parts, len(source) * (i + 1) // parts) for i in range(parts))
+        copies = [self._copiers.submit(np.copyto, target[rows], source[rows]) for rows in others]
+        target[own] = source[own]
+        for copy in copies:
+            copy.result()
 
     def close(self) -> None:
         self.program.gpu.release(self._owned)
@@ -50,21 +62,20 @@ class Lane:
         gpu, graph = self._program.gpu, self._program.graph
         inputs = workspace.capacity * graph.input.channels
         outputs = workspace.capacity * graph.output.rate * graph.output.channels
-        self._host = owner.enter_context(
-            closing(Buffer(gpu.device, HOST_HEADER + 4 * (inputs + outputs), mapped=True))
-        )
+        table = owner.enter_context(closing(Buffer(gpu.device, TABLE_BYTES, "upload")))
+        upload = owner.enter_context(closing(Buffer(gpu.device, 4 * inputs, "upload")))
+        download = owner.enter_context(closing(Buffer(gpu.device, HOST_HEADER + 4 * outputs, "host")))
         self._fence = owner.enter_context(closing(Fence(gpu.device)))
-        buffers = (workspace.arena, workspace.table, self._host)
+        buffers = (workspace.arena, table, upload, download)
         own_set = DescriptorSet(gpu.device, gpu.pipelines.set_layouts, WORKSPACE_SET, buffers)
         owner.callback(own_set.close)
         self._bindings = Bindings(workspace.capacity, own_set, workspace.arena_set)
         self._recordings: dict[Shape, Commands] = {}
         owner.callback(self._forget_recordings)
 
-        self._table = self._host.bytes[:TABLE_BYTES].view(np.int32).reshape(-1, 4)
-        self._failed = self._host.bytes[TABLE_BYTES:HOST_HEADER].view(np.uint32)
-        values = self._host.bytes[HOST_HEADER:].view(np.float32)
-        self._inputs, self._outputs = values[:inputs], values[inputs:].reshape(-1, graph.output.channels)
+        self._table, self._inputs = table.bytes.view(np.int32).reshape(-1, 4), upload.bytes.view(np.float32)
+        self._failed = download.bytes[:HOST_HEADER].view(np.uint32)
+        self._outputs = download.bytes[HOST_HEADER:].view(np.float32).reshape(-1, graph.output.channels)
         self._running: list[tuple[Piece, int]] = []  # each with its first row in the outputs
 
     def start(self, window: Sequence[Piece], commands: Commands | None = None) -> None:
@@ -77,7 +88,7 @@ class Lane:
                 self._recordings[shape] = self.record(shape, self._program.levels)
             commands = self._recordings[shape]
 
-        self._table[:], self._failed[:] = NO_PIECE, 0
+        self._table[len(window) : round_up(len(window))], self._failed[:] = NO_PIECE, 0
         base = 0
         for index, piece in enumerate(window):
             wanted, features = context.wanted_frames(piece), piece.features
@@ -96,7 +107,7 @@ class Lane:
             piece.out[::PAGE_VALUES] = 0  # takes the page faults while the GPU is still working
         self._fence.wait()
         for piece, first in running:
-            piece.out[:] = self._outputs[first : first + len(piece.out)]
+            self._workspace.copy(self._outputs[first : first + len(piece.out)], piece.out)
         return [piece for (piece, _), failed in zip(running, self._failed, strict=False) if failed]
 
     def record(
@@ -109,9 +120,7 @@ class Lane:
             d.launch.shader for stages in work for stage in stages for _, d in stage
         )
         commands = Commands(program.gpu.device)
-        commands.barrier(after="copy")  # the other lane's window shares the table and the arena
-        commands.copy(self._host, workspace.table, TABLE_BYTES)
-        commands.barrier(before="copy")
+        commands.barrier()  # the other lane's window shares the arena
         if times:
             commands.timestamp(times, 0)
         submissions, flops = 1, 0

@@ -16,7 +16,7 @@ from vocoder.executors.vulkan.shader import Shader
 _USERS = {
     "shader": (
         vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
-        vk.VK_ACCESS_SHADER_READ_BIT | vk.VK_ACCESS_UNIFORM_READ_BIT,
+        vk.VK_ACCESS_SHADER_READ_BIT,
         vk.VK_ACCESS_SHADER_WRITE_BIT,
     ),
     "copy": (

@@ -8,8 +8,8 @@ from vocoder.executors.vulkan.driver.device import Buffer, Device
 
 _STORAGE, _UNIFORM = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
 WORKSPACE_SET, WEIGHTS_SET = 0, 1
-# Arena, piece table and host buffer; then weights. Three storage buffers, of the four that are guaranteed.
-_SETS = ((_STORAGE, _UNIFORM, _STORAGE), (_STORAGE,))
+# Arena, piece table, inputs and outputs; then weights. A device need not bind more storage buffers.
+_SETS = ((_STORAGE, _UNIFORM, _STORAGE, _STORAGE), (_STORAGE,))
 
 
 def create_set_layouts(device: Device) -> list[Any]:

@@ -1,6 +1,7 @@
 """An open device: its queue, buffers and fences."""
 
-from typing import Any
+import time
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,6 +22,10 @@ from vocoder.executors.vulkan.driver.binding import (
 _LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 _MAPPED = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 _CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+# Kinds of memory, best first. The host writes a GPU's own memory quickly, but reads it very slowly.
+_MEMORY = {"device": (_LOCAL,), "upload": (_LOCAL | _MAPPED, _MAPPED), "host": (_MAPPED | _CACHED, _MAPPED)}
+# A thread that sleeps on a fence wakes about 0.1 ms late, which is much of a short clip's time.
+POLLING_SECONDS = 0.004
 _USAGE = (
     vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
     | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
@@ -82,21 +87,23 @@ class Device:
 
 
 class Buffer:
-    """Device-local memory, or with `mapped` host memory that the GPU reaches too, as `bytes`."""
+    """The host reaches all but `device` memory as `bytes`. It should only write `upload` memory."""
 
     bytes: Array
 
     @driver_errors()
-    def __init__(self, device: Device, size: int, *, mapped: bool = False) -> None:
+    def __init__(
+        self, device: Device, size: int, memory: Literal["device", "upload", "host"] = "device"
+    ) -> None:
         self._device, self.size = device, size
         self.handle = vk.vkCreateBuffer(device.handle, vk.VkBufferCreateInfo(size=size, usage=_USAGE), None)
         try:
-            self._memory = self._allocate((_MAPPED | _CACHED, _MAPPED) if mapped else (_LOCAL,))
+            self._memory = self._allocate(_MEMORY[memory])
         except BaseException:
             vk.vkDestroyBuffer(device.handle, self.handle, None)
             raise
         vk.vkBindBufferMemory(device.handle, self.handle, self._memory, 0)
-        if mapped:
+        if memory != "device":
             self.bytes = np.frombuffer(vk.vkMapMemory(device.handle, self._memory, 0, size, 0), np.uint8)
         device.allocated += size
         device.peak_allocated = max(device.peak_allocated, device.allocated)
@@ -126,12 +133,18 @@ class Fence:
         self.handle = vk.vkCreateFence(device.handle, vk.VkFenceCreateInfo(), None)
         self._handles = ffi.new("VkFence[]", [self.handle])
         # A window takes a fraction of a second, but a software driver compiles as it goes.
-        self.patience = 600.0 if device.capabilities.kind == "software" else 30.0
+        software = device.capabilities.kind == "software"
+        self.patience = 600.0 if software else 30.0
+        self._polling = 0.0 if software else POLLING_SECONDS
 
     @driver_errors()
     def wait(self) -> None:
         """Waits for the signal, and clears it."""
-        result = lib.vkWaitForFences(self._device.handle, 1, self._handles, 1, int(self.patience * 1e9))
+        handle, result, end = self._device.handle, vk.VK_TIMEOUT, time.perf_counter() + self._polling
+        while result == vk.VK_TIMEOUT and time.perf_counter() < end:
+            result = lib.vkWaitForFences(handle, 1, self._handles, 1, 0)
+        if result == vk.VK_TIMEOUT:
+            result = lib.vkWaitForFences(handle, 1, self._handles, 1, int(self.patience * 1e9))
         if result == vk.VK_TIMEOUT:
             self._device.hung = True
             raise DeviceError(f"the GPU did not answer within {self.patience:g} s")

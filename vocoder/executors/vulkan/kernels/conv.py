@@ -12,6 +12,7 @@ from vocoder.executors.vulkan.kernels import tiles
 from vocoder.executors.vulkan.kernels.kernel import (
     ACTIVATIONS,
     BF16,
+    F16,
     F32,
     Kernel,
     Launch,
@@ -31,19 +32,26 @@ NO_RESIDUAL = -1
 SCALED_EXPONENT = 13
 
 
-def conv(node: Node, op: Conv, target: Target, scale: float | None = None) -> Kernel:
-    """A caller that supplies the weights itself says by what `scale` they exceed their true values."""
+def conv(
+    node: Node, op: Conv, target: Target, scale: float | None = None, before: Snake | None = None
+) -> Kernel:
+    """A caller that supplies the weights itself says by what `scale` they exceed their true values.
+
+    `before` acts on the input.
+    """
     stencil, storage, device = op.stencil, target.storage(node.inputs[0]), target.capabilities
     columns = 8 * octets(node.channels) * stencil.up
-    layer = tiles.Layer(
-        stencil.taps, 8 * octets(op.weight.shape[1]), columns, halves=2 if storage == F32 else 1
-    )
+    inputs, halves = 8 * octets(op.weight.shape[1]), 2 if storage == F32 else 1
+    layer = tiles.Layer(stencil.taps, inputs, columns, halves, pairable=storage == F16)
     unary = op.activation if isinstance(op.activation, Unary) else None
     snake = op.activation if isinstance(op.activation, Snake) else None
     constants = {
         "TAPS": stencil.taps,
         "ACTIVATION": ACTIVATIONS.index(unary and unary.kind),
         "SNAKE": int(bool(snake)),
+        "SNAKE_INPUT": int(bool(before)),
+        "UPSAMPLES": int(stencil.up > 1),
+        "LEAKY_INPUT": int(op.input_slope != 1),
     }
     matrices, order = target.matrices_for(storage), target.fragment_order
 
@@ -72,7 +80,7 @@ def conv(node: Node, op: Conv, target: Target, scale: float | None = None) -> Ke
 
     def weights() -> Array:
         bias = padded(np.zeros(1, np.float32) if op.bias is None else op.bias, node.channels)
-        parts = [np.tile(bias, stencil.up), *([snake_parameters(snake)] if snake else []), pack()]
+        parts = [np.tile(bias, stencil.up), *map(snake_parameters, filter(None, (snake, before))), pack()]
         return np.concatenate([part.reshape(-1).view(np.uint8) for part in parts])
 
     geometry = (stencil.dilation, stencil.left, stencil.up, stencil.trim)

@@ -10,9 +10,17 @@ from vocoder.graph.node import Node
 from vocoder.graph.ops import Constant, Conv, Op, Snake
 from vocoder.graph.patterns import Rule, parameter, tensor
 
+# Every tile of columns repeats a snake on the input, so wider layers leave it to a kernel of its own.
+MAX_SNAKE_COLUMNS = 384
+
 
 class ConvThenSnake(Conv):
     """A convolution whose activation, a snake, comes after the residual."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SnakeThenConv(Conv):
+    before: Snake
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +34,10 @@ def conv_then_snake(node: Node, op: ConvThenSnake, target: Target) -> Kernel:
     return conv(node, op, target).specialised(RESIDUAL_FIRST=True)
 
 
+def snake_then_conv(node: Node, op: SnakeThenConv, target: Target) -> Kernel:
+    return conv(node, op, target, before=op.before)
+
+
 def polar(node: Node, op: Polar, target: Target) -> Kernel:
     phase = node.inputs[1]
     return Kernel(spread(target.shader("polar", node), octets(phase.channels)), (op.limit, phase))
@@ -37,6 +49,15 @@ def _residual_snake(root: Node, x: Node, residual: Node, total: Node) -> Node | 
     if op.activation:
         return None
     return replace(total, op=ConvThenSnake(op.weight, op.bias, op.input_slope, root.op, stencil=op.stencil))
+
+
+def _input_snake(root: Node, x: Node, snake: Node) -> Node | None:
+    op = root.op
+    assert isinstance(op, Conv) and isinstance(snake.op, Snake)
+    if op.input_slope != 1 or op.weight.shape[2] > MAX_SNAKE_COLUMNS:
+        return None
+    fused = SnakeThenConv(op.weight, op.bias, activation=op.activation, before=snake.op, stencil=op.stencil)
+    return replace(root, op=fused, inputs=(x,))
 
 
 def _polar_product(root: Node, x: Node, limit: Node, phase: Node, sines: Node, **_: Node) -> Node | None:
@@ -53,8 +74,9 @@ def _polar_product(root: Node, x: Node, limit: Node, phase: Node, sines: Node, *
 _magnitude, _phase = tensor("x").binary("min", parameter("limit")).named("magnitude"), tensor("phase")
 _real, _imaginary = _magnitude * _phase.unary("cos"), _magnitude * _phase.unary("sin")
 
-# Both begin at a convolution with a residual, which the naive path does not have.
+# Each needs an op that another rule has made, so none fires on the naive path.
 RULES = (
     Rule("residual snake", tensor("x").into(Conv, "total", tensor("residual")).into(Snake), _residual_snake),
+    Rule("input snake", tensor("x").into(Snake, "snake").into(Conv), _input_snake),
     Rule("polar product", _real.into(Conv, None, _imaginary.into(Conv, "sines")), _polar_product),
 )

@@ -14,7 +14,7 @@ from vocoder.graph.node import Node
 
 MAX_PIECES = 256
 TABLE_BYTES = 16 * MAX_PIECES
-HOST_HEADER = TABLE_BYTES + 4 * MAX_PIECES
+HOST_HEADER = 4 * MAX_PIECES
 THREADS = 128  # the largest workgroup that every device runs
 
 # The shaders' constants, by position.

@@ -31,6 +31,7 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel | Routine]] = {
     ops.ScaledSum: pointwise.scaled_sum,
     ops.Conv: conv.conv,
     fusions.ConvThenSnake: fusions.conv_then_snake,
+    fusions.SnakeThenConv: fusions.snake_then_conv,
     fusions.Polar: fusions.polar,
     ops.Filter: filters.fir_filter,
     ops.LayerNorm: norms.layer_norm,

@@ -25,7 +25,7 @@ GROUP_SUBGROUPS = 16  # in a group norm's workgroup. There are only as many work
 
 
 def layer_norm(node: Node, op: LayerNorm, target: Target) -> Kernel:
-    lanes, held = share_row(node, THREADS)
+    lanes, held = share_row(node, THREADS, octets_each=1)
     taps = 0 if op.filter_weight is None else len(op.filter_weight)
     shader = target.row_shader("layer_norm", node, TAPS=taps, LANES=lanes, HELD=held)
 

@@ -25,9 +25,8 @@ def softmax(node: Node, op: Softmax | Reduce, target: Target) -> Kernel:
             ceil_div(octets(node.channels), across),
         )
         return Kernel(lambda rows, pieces: launch)
-    lanes, held = share_row(
-        node.inputs[0], 2 * THREADS if target.capabilities.max_threads > THREADS else THREADS
-    )
+    x, most_lanes = node.inputs[0], 2 * THREADS if target.capabilities.max_threads > THREADS else THREADS
+    lanes, held = share_row(x, most_lanes, 2 if x.channels <= 512 else 4)  # long rows exchange fewer sums so
     threads = max(lanes, THREADS)
     constants = {
         "THREADS": threads,
@@ -39,9 +38,9 @@ def softmax(node: Node, op: Softmax | Reduce, target: Target) -> Kernel:
     return Kernel(spread(target.row_shader("softmax_channels", node, **constants), lanes, threads))
 
 
-def share_row(x: Node, max_lanes: int) -> tuple[int, int]:
-    """Invocations per row, and octets for each. Long rows take more each, to exchange fewer sums."""
-    lanes = min(_power_of_two(ceil_div(octets(x.channels), 2 if x.channels <= 512 else 4)), max_lanes)
+def share_row(x: Node, max_lanes: int, octets_each: int) -> tuple[int, int]:
+    """Invocations per row, and the octets that each really takes."""
+    lanes = min(_power_of_two(ceil_div(octets(x.channels), octets_each)), max_lanes)
     return lanes, ceil_div(octets(x.channels), lanes)
 
 

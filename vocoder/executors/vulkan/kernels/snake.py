@@ -17,10 +17,10 @@ from vocoder.executors.vulkan.kernels.kernel import (
 from vocoder.graph.node import Node
 from vocoder.graph.ops import AliasFreeSnake, Snake
 
-CHUNK, WARM_UP = 8, 5  # steps, as in alias_free_snake.comp
-# Chunks per run, by the pairs of values that each core gets. Long runs waste less on warming up;
+CHUNK = 6  # rows, as in alias_free_snake.comp
+# Chunks per run, by the pairs of values that each core gets. Long runs waste less on filling the filters;
 # short ones keep every core busy.
-RUN_CHUNKS = ((16_000, 6), (2_000, 3), (0, 1))
+RUN_CHUNKS = ((32_000, 7), (4_000, 4), (2_000, 2), (0, 1))
 
 
 def snake(node: Node, op: Snake, target: Target) -> Kernel:
@@ -31,18 +31,18 @@ def snake(node: Node, op: Snake, target: Target) -> Kernel:
 
 def alias_free_snake(node: Node, op: AliasFreeSnake, target: Target) -> Kernel:
     pairs = 4 * octets(node.channels)
+    shader = target.shader("alias_free_snake", node, PAIRS=pairs)
 
     def launch(rows: int, pieces: int) -> Launch:
-        chunks = run_chunks(rows * pieces * pairs, target.capabilities)
-        shader = target.shader("alias_free_snake", node, CHUNKS=chunks, PAIRS=pairs)
-        return Launch(shader, ceil_div(ceil_div(rows, chunks * CHUNK - WARM_UP) * pairs, THREADS))
+        run = CHUNK * run_chunks(rows * pieces * pairs, target.capabilities)
+        return Launch(shader, ceil_div(ceil_div(rows, run) * pairs, THREADS), (run,))
 
-    return Kernel(launch, tuple(op.lowpass.tolist()), lambda: snake_parameters(op.snake))
+    root = np.sqrt(np.float32(2))
+    scaled = Snake(op.snake.alpha * root, op.snake.inv_beta / root)
+    return Kernel(launch, tuple((op.lowpass * root).tolist()), lambda: snake_parameters(scaled))
 
 
 def run_chunks(pairs: int, device: Capabilities) -> int:
-    if device.kind == "software":  # where each further shader costs seconds
-        return 2
     return next(chunks for least, chunks in RUN_CHUNKS if pairs / device.cores >= least)
 
 

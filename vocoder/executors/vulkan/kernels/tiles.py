@@ -1,6 +1,9 @@
 """Chooses how a convolution is cut into workgroups, from the layer's shape and the device's properties."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
@@ -12,6 +15,7 @@ class Layer(NamedTuple):
     inputs: int
     columns: int
     halves: int  # 2 where the input is split into high and low halves
+    pairable: bool = False  # its fragments can be added, which Karatsuba's products need
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,9 @@ class MatrixTile:
     groups_across: int
     groups_deep: int
     depth: int
+    lead: int = 0
+    round: int = 2
+    paired: bool = False
     unroll: bool = True
 
     @property
@@ -40,10 +47,11 @@ class MatrixTile:
         return self.groups_down * self.groups_across * self.groups_deep
 
     def shared_bytes(self, layer: Layer) -> int:
-        m, n, k = self.matrices.m, self.matrices.n, self.matrices.k
+        m, k = self.matrices.m, self.matrices.k
         pitch = self.groups_deep * self.depth * k // 8 | 1
         plane = (self.groups_down * m + ceil_div(layer.taps - 1, self.down)) * pitch
-        return 16 * max(layer.halves * self.down * plane, self.subgroups * m * (self.across * n // 4 + 1))
+        sums = self.groups_deep * self.round * self.groups_down * m * (self.columns // 4 + 2)
+        return 16 * max(layer.halves * self.down * plane, sums)
 
     def constants(self, layer: Layer) -> dict[str, int]:
         return {
@@ -56,6 +64,10 @@ class MatrixTile:
             "DEPTH": self.depth,
             "SHARED_VECTORS": self.shared_bytes(layer) // 16,
             "UNROLL": self.unroll,
+            "PAIRED": self.paired,
+            "ROUND": self.round,
+            "LEAD": self.lead and math.gcd(self.lead, self.depth),
+            "ONE_BLOCK": int(layer.inputs <= self.groups_deep * self.depth * self.matrices.k),
         }
 
 
@@ -89,8 +101,9 @@ Tile = MatrixTile | PlainTile
 
 # Measured time per column, by how many subgroups (or invocations) share one staged input.
 _SHARING = {4: 1.0, 3: 1.1, 2: 1.2, 1: 1.5}
-_SPLIT_SHARING = {2: 1.0, 1: 1.2}  # twice the weights to read, so subgroups share those too
 _PLAIN_SHARING = {8: 1.0, 4: 1.03, 6: 1.15, 3: 1.2, 2: 1.4, 1: 2.0}
+# A layer with no more fragments than this each way is bound by memory, and reads its input only once.
+_NARROW_FRAGMENTS = 8
 
 
 def matrix_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> MatrixTile:
@@ -99,34 +112,18 @@ def matrix_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> 
     assert matrices
     if device.kind == "software":  # which compiles slowly and gains nothing from size
         return MatrixTile(matrices, 2, 1, 2, 2, 1, 4, unroll=False)
-
-    # Many taps reuse each input fragment by themselves. Otherwise a second column of fragments has to.
-    across = 1 if layer.taps >= 3 and layer.halves == 1 else 2
-    sharing = _SHARING if layer.halves == 1 else _SPLIT_SHARING
-    groups = _cheapest(
-        ceil_div(layer.columns, across * matrices.n), sharing, device.max_threads // matrices.subgroup
+    tile = next(
+        tile
+        for tile, least in _candidates(layer, matrices)
+        if _workgroups(tile, layer, steps, pieces) >= least * device.cores
     )
-    depth = 3 if groups == 3 else 2 if layer.halves == 2 else 4
-    tile = MatrixTile(matrices, 4, across, max(1, 4 // groups), groups, 1, depth)
-
-    def per_core(tile: MatrixTile) -> float:
-        return _workgroups(tile, layer, steps, pieces) / device.cores
-
-    # Twice the rows halve the reads of weights, which only wide layers notice.
-    tall = replace(tile, down=8)
-    if across == 1 and groups == 4 and layer.inputs >= 192 and per_core(tall) >= 2:
-        tile = tall
-    # Too few rows for all cores: subgroups split the input channels instead of the columns.
-    for deep in (2, 4):
-        if per_core(tile) < 0.5 and layer.inputs >= 4 * deep * matrices.k:
-            tile = MatrixTile(
-                matrices, 4 // across, across, 1, 4 // deep, deep, 4 if layer.taps < 3 else 4 // deep
-            )
 
     fragments = ceil_div(layer.inputs, matrices.k)
     tile = replace(tile, depth=min(tile.depth, ceil_div(fragments, tile.groups_deep)))
     while tile.shared_bytes(layer) > device.max_shared and tile.depth > 1:
         tile = replace(tile, depth=tile.depth // 2)
+    while tile.subgroups * matrices.subgroup > device.max_threads and tile.groups_across > 1:
+        tile = replace(tile, groups_across=ceil_div(tile.groups_across, 2))
     fits = (
         tile.shared_bytes(layer) <= device.max_shared
         and tile.subgroups * matrices.subgroup <= device.max_threads
@@ -134,11 +131,53 @@ def matrix_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> 
     return tile if fits else MatrixTile(matrices, 2, 1, 1, 2, 1, 1)
 
 
+def _candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[MatrixTile, float]]:
+    """Tiles from large to small, each with the fewest workgroups per core at which it pays.
+
+    Shared memory decides how many workgroups a core holds (NVIDIA's driver gives a core 48 KiB in all), so
+    tiles are shallow. The small ones split the input channels and read weights early, against latency.
+    """
+    tile = partial(MatrixTile, matrices)
+    inputs, columns = ceil_div(layer.inputs, matrices.k), ceil_div(layer.columns, matrices.n)
+    groups = _cheapest(columns, _SHARING)
+    if layer.halves == 2:
+        if layer.taps < 3:
+            yield tile(4, 2, 1, 4, 1, 2, round=1), 1.2
+            yield tile(2, 2, 1, 4, 1, 2, lead=1, round=1), 1
+        else:
+            yield tile(4, 1, 1, groups, 1, 2, lead=1, round=1), 1
+        yield tile(2, 1, 1, 2, 2, 2, lead=1, round=1), 1
+        yield tile(2, 1, 1, 1, 4, 1, lead=1, round=1), 0
+    elif max(inputs, columns) <= _NARROW_FRAGMENTS:
+        if columns == 1:
+            yield tile(4, 1, 1, 1, min(inputs, 4), 2, round=1), 0
+        elif layer.taps < 3 and columns == _NARROW_FRAGMENTS:
+            yield tile(2, 2, 1, 4, 1, inputs, lead=4, round=1), 0
+        else:
+            yield tile(4, 1, 1, columns, 1, inputs), 0
+    elif layer.taps < 3:
+        # Without taps to reuse each input fragment, a second column of fragments has to.
+        if columns >= 16:
+            yield tile(4, 2, 1, 4, 1, 4, lead=0 if layer.taps == 1 else 2, round=1), 1.4
+            yield tile(2, 2, 1, 4, 1, 8, lead=4, round=1), 1
+        else:
+            yield tile(4, 1, 1, groups, 1, 4), 1
+        yield tile(2, 2, 1, 2, 2, 4, lead=4, round=1), 0.7
+        yield tile(2, 2, 1, 1, 4, 4, lead=4, round=1), 0
+    else:
+        # Twice the rows halve the reads of weights, which only wide layers notice.
+        if inputs >= 12:
+            yield tile(8, 1, 1, groups, 1, 4, paired=layer.pairable), 2
+        yield tile(4, 1, 1, groups, 1, 4, lead=1), 0.7
+        yield tile(4, 1, 1, 2, 2, 2, lead=1), 0.4
+        yield tile(4, 1, 1, 1, 4, 1, lead=1, round=1), 0
+
+
 def plain_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> PlainTile:
     """Stays within the least threads and shared memory that a device may have."""
     if device.kind == "software":
         return PlainTile(4, 2, 16)
-    across = _cheapest(layer.columns // 8, _PLAIN_SHARING, 8)
+    across = _cheapest(layer.columns // 8, _PLAIN_SHARING)
     runs = 16 if across > 4 else 32
     for run in (16, 8) if across == 8 and layer.inputs >= 128 else (8,):
         tile = PlainTile(run, across, runs)
@@ -149,9 +188,9 @@ def plain_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> P
     return PlainTile(4, 2, 8, deep=8) if idle else tile
 
 
-def _cheapest(units: int, costs: dict[int, float], most: int) -> int:
+def _cheapest(units: int, costs: dict[int, float]) -> int:
     """The tile width that covers `units` soonest, counting what overhangs."""
-    return min((width for width in costs if width <= most), key=lambda w: ceil_div(units, w) * w * costs[w])
+    return min(costs, key=lambda width: ceil_div(units, width) * width * costs[width])
 
 
 def _workgroups(tile: Tile, layer: Layer, steps: int, pieces: int) -> int:

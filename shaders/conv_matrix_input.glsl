@@ -1,0 +1,67 @@
+// How conv_matrix.comp's input reaches its fragments: a block of channels at a time, through shared memory,
+// as [HALVES][position % DOWN][position / DOWN][PITCH]. Odd pitches avoid bank conflicts.
+
+const uint PITCH = BLOCK | 1;
+const uint PLANE = (GROUPS_DOWN * M + (TAPS + DOWN - 2) / DOWN) * PITCH;
+// An invocation keeps to one octet of the block, and takes every SWEEP-th position.
+const uint SWEEP = THREADS / BLOCK, STAGED = POSITIONS + TAPS - 1;
+const uint FETCHES = (STAGED + SWEEP - 1) / SWEEP;
+
+Stored ahead[FETCHES];
+
+uint input_position() { return gl_LocalInvocationID.x / BLOCK; }
+uint input_octet() { return gl_LocalInvocationID.x % BLOCK; }
+
+bool has_fetch(uint i) {
+    bool in_sweep = THREADS % BLOCK == 0 || input_position() < SWEEP;
+    return in_sweep && ((i + 1) * SWEEP <= STAGED || input_position() + i * SWEEP < STAGED);
+}
+
+// Starts reading a block, which arrives while the one before it is multiplied.
+void prefetch(uint first_octet) {
+    int row = first_step - left + int(input_position()) * dilation;
+    uint octet = first_octet + input_octet();
+    prefetch_snake(octet);
+    uint rows = octet < octets(x) ? clip_rows(x) : 0, at = address(X_TYPE, x, row, octet);
+    [[unroll]] for (uint i = 0; i < FETCHES; i++) {
+        if (EDGE != ZERO) ahead[i] = fetch_input(row, has_fetch(i) ? octet : octets(x));
+        else ahead[i] = has_fetch(i) && uint(row) < rows ? fetch(X_TYPE, at) : NOTHING;
+        row += int(SWEEP) * dilation;
+        at += SWEEP * dilation * row_pitch(X_TYPE, x);
+    }
+}
+
+Stored activated(Stored stored) {
+    if (!LEAKY_INPUT && !SNAKE_INPUT) return stored;
+    if (X_TYPE != F16 || SNAKE_INPUT) return narrow(X_TYPE, entering(stored));
+    // In fp16 itself, leaky() takes a third of the instructions. The slope is at most 1.
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        f16vec2 pair = unpackFloat2x16(stored.low[i]);
+        stored.low[i] = packFloat2x16(max(pair, pair * float16_t(input_slope)));
+    }
+    return stored;
+}
+
+uint staged_at(uint position) { return position % DOWN * PLANE + position / DOWN * PITCH; }
+
+void stage() {
+    [[unroll]] for (uint i = 0; i < FETCHES; i++) {
+        uint at = staged_at(input_position() + i * SWEEP % DOWN) + i * SWEEP / DOWN * PITCH + input_octet();
+        Stored value = activated(ahead[i]);
+        if (has_fetch(i) && HALVES == 1) scratch[at] = value.low;
+        if (has_fetch(i) && HALVES == 2) {
+            // Rounded by its bits: Mesa optimises a conversion to fp16 and back away, and the low half with it.
+            Octet high = widen(F32, Stored((value.low + 0x1000u) & ~0x1fffu, (value.high + 0x1000u) & ~0x1fffu));
+            scratch[at] = narrow(F16, high).low;
+            scratch[at + DOWN * PLANE] = narrow(F16, widen(F32, value) - high).low;
+        }
+    }
+}
+
+// The fragment whose first row is this subgroup's position `shift`.
+Inputs load_inputs(uint shift, uint part, uint octet) {
+    Inputs fragment;
+    uint at = part * DOWN * PLANE + staged_at(shift) + down * M * PITCH + octet;
+    coopMatLoad(fragment, scratch, at, PITCH, ROW_MAJOR);
+    return fragment;
+}
