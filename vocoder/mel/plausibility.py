@@ -38,7 +38,7 @@ class Profile:
         self._low, self._high = float(values.min()), float(values.max())
         self._mean = float(values.sum()) / values.size
         # Each band counts for at most full scale, so that a stray value or one loud tone decides nothing.
-        powers = np.exp(np.minimum(2 * values + _log_power_weights(recipe), 0)).sum(axis=0)
+        powers = np.exp((2 * values + _log_power_weights(recipe)).clip(-80, 0), dtype=np.float32).sum(axis=0)
         powers.sort()
         self._level = 10 * math.log10(powers[len(powers) * 3 // 4] + 1e-30)
 
