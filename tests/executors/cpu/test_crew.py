@@ -16,7 +16,7 @@ def test_a_step_ends_before_the_next_begins(threads):
         done.append(step)
 
     with ThreadPoolExecutor(threads) as pool:
-        run_steps(([partial(task, step)] * size for step, size in enumerate(sizes)), pool, threads)
+        run_steps([[partial(task, step)] * size for step, size in enumerate(sizes)], pool)
     assert done == [step for step, size in enumerate(sizes) for _ in range(size)]
 
 
@@ -28,5 +28,5 @@ def test_an_error_in_any_task_reaches_the_caller_and_ends_the_run(place):
     step, later = [partial(time.sleep, 0.01)] * 3, []
     step.insert(place, fail)
     with ThreadPoolExecutor(4) as pool, pytest.raises(MemoryError):
-        run_steps([step, [partial(later.append, 1)]], pool, 4)
+        run_steps([step, [partial(later.append, 1)]], pool)
     assert not later

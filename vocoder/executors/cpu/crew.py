@@ -1,7 +1,7 @@
 """Runs steps of independent tasks on several threads."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from queue import SimpleQueue
 
@@ -10,8 +10,8 @@ import numpy as np
 Task = Callable[[], None]
 
 
-def run_steps(steps: Iterable[Sequence[Task]], pool: ThreadPoolExecutor, threads: int) -> None:
-    """A step begins when the one before has ended. The calling thread is one of the `threads`.
+def run_steps(steps: Sequence[Sequence[Task]], pool: ThreadPoolExecutor) -> None:
+    """A step begins when the one before has ended. Each of its tasks may get a thread, the caller's included.
 
     Waking a thread is slow, so the one that ends a step begins the next, and a lone task wakes nobody.
     """
@@ -44,7 +44,7 @@ def run_steps(steps: Iterable[Sequence[Task]], pool: ThreadPoolExecutor, threads
 
     helpers: list[Future[None]] = []
     try:
-        helpers += (pool.submit(work, ready.get) for _ in range(threads - 1))
+        helpers += (pool.submit(work, ready.get) for _ in range(max(map(len, steps), default=0) - 1))
         work(next_task)
     finally:
         ready.put(None)

@@ -66,7 +66,7 @@ class CpuExecutor(Executor):
                 tensors = self._load(window)
                 # Divided ahead, since the other threads would wait for it between levels.
                 steps = [step for level in self._levels[1:] for step in self._steps(level, tensors)]
-                run_steps(steps, self._pool, self._threads)
+                run_steps(steps, self._pool)
                 for own in tensors:
                     self._store(own)
         return [piece for piece in pieces if not np.isfinite(piece.out).all()]
@@ -79,7 +79,7 @@ class CpuExecutor(Executor):
         """Runs one piece, yielding each node with a view of its rows that holds until the next is taken."""
         (own,) = self._load([piece])
         for level in self._levels[1:]:
-            run_steps(self._steps(level, [own]), self._pool, self._threads)
+            run_steps(self._steps(level, [own]), self._pool)
             yield from ((node, own.clips[node]) for chain in level for node in chain)
         self._store(own)
 
@@ -112,13 +112,13 @@ class CpuExecutor(Executor):
     def _capacity(self, piece: Piece) -> int:
         return piece.frames + self.context.overhang
 
-    def _steps(self, level: list[Chain], tensors: list[_Tensors]) -> Iterator[list[Task]]:
+    def _steps(self, level: list[Chain], tensors: list[_Tensors]) -> list[list[Task]]:
         chains = [
             [Job(self._kernels[n], [clips[source] for source in n.inputs], rows[n], clips[n]) for n in chain]
             for _, clips, rows in tensors
             for chain in level
         ]
-        return level_steps(chains, self._threads)
+        return list(level_steps(chains, self._threads))
 
     def _store(self, tensors: _Tensors) -> None:
         piece = tensors.piece

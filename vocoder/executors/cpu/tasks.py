@@ -1,6 +1,6 @@
 """Divides the work of a level among the threads.
 
-Every NumPy call hands the GIL over, and a process manages only about 100,000 such calls a second. So more
+Every NumPy call hands the GIL over, and busy threads manage only 30,000 to 100,000 of them a second. So more
 threads need larger blocks, and little work is best left to few threads.
 """
 
@@ -15,8 +15,8 @@ from vocoder.executors.cpu.crew import Task
 from vocoder.executors.cpu.kernel import PACKING_ROWS, Kernel
 from vocoder.executors.cpu.rows import stretches
 
-# Nanoseconds for which one call of a kernel keeps other threads from the GIL.
-HANDOVER = 100_000
+# Nanoseconds for which one run of a kernel keeps other threads from the GIL: ten calls that each wake one.
+HANDOVER = 250_000
 # A product with fewer rows than this for each thread is divided by its channels instead.
 MIN_ROWS = 4 * PACKING_ROWS
 MIN_CHANNELS = 64
@@ -65,7 +65,7 @@ def _blocks(chain: list[Job], threads: int, share: int) -> Iterator[Task]:
                         kernel.run, chain[0].inputs, block, out[block.start : block.stop, channels], channels
                     )
             return
-    sizes = [max(job.kernel.block_rows, int(2 * threads * HANDOVER / _row_cost(job))) for job in chain]
+    sizes = [max(job.kernel.block_rows, int(threads * HANDOVER / _row_cost(job))) for job in chain]
     for block in stretches(rows, -(-len(rows) // (max(sizes) * share)) * share, kernel.tile_rows):
         yield partial(_run_chain, chain, sizes, block)
 
@@ -73,7 +73,7 @@ def _blocks(chain: list[Job], threads: int, share: int) -> Iterator[Task]:
 def _useful(chains: list[list[Job]], threads: int) -> int:
     """n threads take cost / n + n * handovers."""
     handovers = HANDOVER * max(map(len, chains))
-    return max(min(round(math.sqrt(sum(map(_cost, chains)) / handovers)), threads), 1)
+    return max(min(math.ceil(math.sqrt(sum(map(_cost, chains)) / handovers)), threads), 1)
 
 
 def _cost(chain: list[Job]) -> float:
