@@ -40,13 +40,13 @@ class CpuExecutor(Executor):
     precision = "fp32"
 
     def __init__(self, graph: Graph, *, spectral_convs: bool = False) -> None:
-        """`spectral_convs` takes time and memory to prepare, and repays it on any real clip."""
+        """`spectral_convs` is the fast way: tiles, FFTs and chains. Any real clip repays the preparing."""
         if spectral_convs:
             graph, _ = rewrite(graph, [inverse_dft.RULE])
-            self._levels = chained_levels(graph)
-        else:
-            self._levels = [[[node] for node in level] for level in graph.levels]
         super().__init__(graph)
+        # A chain's tensors all exist at once, and no window bounds them where a clip is decoded whole.
+        longest = len(graph.nodes) if self.context.divisible else 3
+        self._levels = chained_levels(graph, longest if spectral_convs else 1)
         together = [[node for chain in level for node in chain] for level in self._levels]
         self._plan = plan_memory(together, lambda node: node.rate * node.channels)
         affordable = max(ARENA_VALUES // self._plan.size, 4 * self.context.margin)
