@@ -5,8 +5,9 @@
 const uint SUMS_PITCH = 2 * TILE_OCTETS + 2, SUMS_PLANE = GROUPS_DOWN * M * SUMS_PITCH;
 const uint LINES = THREADS / TILE_OCTETS / ROUND;  // of each plane, that the workgroup takes at once
 const uint ITEMS = (GROUPS_DOWN * M + LINES - 1) / LINES;
+const uint ROUNDS = DOWN / ROUND;
 
-Stored residuals[ITEMS];  // read a round early
+Stored residuals[ROUNDS * ITEMS];  // all read at once, so that no round waits for memory
 
 uint output_column() { return gl_LocalInvocationID.x % TILE_OCTETS; }
 uint output_plane() { return gl_LocalInvocationID.x / TILE_OCTETS % ROUND; }
@@ -18,7 +19,7 @@ uint item_position(uint round, uint item) { return item * LINES * DOWN + round *
 
 void prepare_output() {
     find_column(first_step + int(output_line(0) * DOWN + output_plane()) * dilation, first_column + output_column());
-    [[unroll]] for (uint item = 0; item < ITEMS; item++) residuals[item] = fetch_residual(item_position(0, item));
+    [[unroll]] for (uint i = 0; i < ROUNDS * ITEMS; i++) residuals[i] = fetch_residual(item_position(i / ITEMS, i % ITEMS));
 }
 
 Octet summed_in_depth(uint at) {
@@ -31,8 +32,8 @@ Octet summed_in_depth(uint at) {
     return sum;
 }
 
-// Takes the front of `sums` and moves the rest up. Indexed by the round, they would leave the registers
-// whenever a compiler declines to unroll, which makes the whole kernel ten times slower.
+// Takes the front of `sums` and `residuals` and moves the rest up. Indexed by the round, they would leave the
+// registers whenever a compiler declines to unroll, which makes the whole kernel ten times slower.
 void write_round(uint round) {
     uint own_at = deep * ROUND * SUMS_PLANE + down * M * SUMS_PITCH + across * ACROSS * N / 4;
     [[unroll]] for (uint s = 0; s < DOWN * ACROSS; s++) {
@@ -41,18 +42,16 @@ void write_round(uint round) {
         if (s + ROUND * ACROSS < DOWN * ACROSS) sums[s] = sums[(s + ROUND * ACROSS) % (DOWN * ACROSS)];
     }
     barrier();
-    bool more = round + 1 < DOWN / ROUND;
     [[unroll]] for (uint item = 0; item < ITEMS; item++) {
         uint at = output_plane() * SUMS_PLANE + output_line(item) * SUMS_PITCH + 2 * output_column();
-        Stored residual = residuals[item];
-        if (more) residuals[item] = fetch_residual(item_position(round + 1, item));
-        if (has_item(item)) finish(item_position(round, item), summed_in_depth(at), residual);
+        if (has_item(item)) finish(item_position(round, item), summed_in_depth(at), residuals[item]);
     }
-    if (more) barrier();
+    [[unroll]] for (uint i = 0; i < ROUNDS * ITEMS; i++) residuals[i] = residuals[(i + ITEMS) % (ROUNDS * ITEMS)];
+    if (round + 1 < ROUNDS) barrier();
 }
 
 void write_output() {
-    if (DOWN == ROUND) write_round(0);
-    else if (UNROLL) [[unroll]] for (uint round = 0; round < DOWN / ROUND; round++) write_round(round);
-    else [[dont_unroll]] for (uint round = 0; round < DOWN / ROUND; round++) write_round(round);
+    if (ROUNDS == 1) write_round(0);
+    else if (UNROLL) [[unroll]] for (uint round = 0; round < ROUNDS; round++) write_round(round);
+    else [[dont_unroll]] for (uint round = 0; round < ROUNDS; round++) write_round(round);
 }

@@ -47,10 +47,11 @@ def test_a_batch_keeps_its_clips_apart_and_compiles_nothing(gpu, graph, precisio
 
 def test_the_limit_follows_the_device(open_gpu, graph):
     with (
-        closing(open_gpu(lambda device: replace(device, max_allocation=1 << 20))) as gpu,
+        closing(open_gpu(lambda device: replace(device, max_allocation=1 << 20, cores=2))) as gpu,
         on_gpu(graph, gpu) as executor,
     ):
         limit = executor.window_frames
+        assert limit >= 128
         assert_right(executor, graph, limit)
         assert executor.workspace_for([]).arena.size <= 1 << 20
         with pytest.raises(VocoderError, match=f"holds {limit} frames at most, not {limit + 1}"):

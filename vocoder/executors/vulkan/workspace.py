@@ -1,12 +1,10 @@
 """The memory that windows run in, and their recorded commands."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import numpy as np
 
-from vocoder.arrays import Floats
 from vocoder.errors import OutOfDeviceMemory
 from vocoder.executors.vulkan.driver.commands import Commands, Timestamps
 from vocoder.executors.vulkan.driver.descriptors import WEIGHTS_SET, WORKSPACE_SET, DescriptorSet
@@ -19,7 +17,6 @@ from vocoder.graph.node import Node
 
 MAX_RECORDINGS = 64
 PAGE_VALUES = 1024
-COPY_THREADS, COPY_BYTES = 4, 1 << 19  # the least for each
 SUBMISSION_SECONDS = 2.0  # at most, or a watchdog would have struck
 # For a recording's surplus pieces: no frames, and wanted rows that end before any halo begins.
 NO_PIECE = np.array([0, 0, -(1 << 16), 0], np.int32)
@@ -39,18 +36,8 @@ class Workspace:
             self.arena_set = stack.enter_context(
                 closing(DescriptorSet(device, layouts, WEIGHTS_SET, [self.arena]))
             )
-            self._copiers = stack.enter_context(ThreadPoolExecutor(COPY_THREADS, "vocoder"))
             self.lanes = [Lane(self, stack) for _ in range(2)]
             self._owned = stack.pop_all()
-
-    def copy(self, source: Floats, target: Floats) -> None:
-        """One thread reads what a GPU has written at only 5 to 10 GB/s."""
-        parts = max(1, min(source.nbytes // COPY_BYTES, COPY_THREADS))
-        own, *others = (slice(len(source) * i // parts, len(source) * (i + 1) // parts) for i in range(parts))
-        copies = [self._copiers.submit(np.copyto, target[rows], source[rows]) for rows in others]
-        target[own] = source[own]
-        for copy in copies:
-            copy.result()
 
     def close(self) -> None:
         self.program.gpu.release(self._owned)
@@ -107,7 +94,7 @@ class Lane:
             piece.out[::PAGE_VALUES] = 0  # takes the page faults while the GPU is still working
         self._fence.wait()
         for piece, first in running:
-            self._workspace.copy(self._outputs[first : first + len(piece.out)], piece.out)
+            piece.out[:] = self._outputs[first : first + len(piece.out)]
         return [piece for (piece, _), failed in zip(running, self._failed, strict=False) if failed]
 
     def record(

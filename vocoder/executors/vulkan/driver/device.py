@@ -42,7 +42,9 @@ class Device:
         self.allocated = self.peak_allocated = 0  # bytes
         self.hung = False  # work may still be running, so nothing can be freed safely
         families = vk.vkGetPhysicalDeviceQueueFamilyProperties(adapter.handle)
-        self.family = next(i for i, f in enumerate(families) if f.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
+        # Beside graphics, NVIDIA's driver gives each core only half as much shared memory.
+        computing = [i for i, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
+        self.family = min(computing, key=lambda i: families[i].queueFlags & vk.VK_QUEUE_GRAPHICS_BIT)
         self.timestamp_bits = families[self.family].timestampValidBits
         properties = vk.vkGetPhysicalDeviceProperties(adapter.handle)
         self.timestamp_seconds = properties.limits.timestampPeriod * 1e-9

@@ -11,7 +11,7 @@ from vocoder.graph.ops import Constant, Conv, Op, Snake
 from vocoder.graph.patterns import Rule, parameter, tensor
 
 # Every tile of columns repeats a snake on the input, so wider layers leave it to a kernel of its own.
-MAX_SNAKE_COLUMNS = 384
+MAX_SNAKE_COLUMNS = 128
 
 
 class ConvThenSnake(Conv):

@@ -134,7 +134,7 @@ def matrix_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> 
 def _candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[MatrixTile, float]]:
     """Tiles from large to small, each with the fewest workgroups per core at which it pays.
 
-    Shared memory decides how many workgroups a core holds (NVIDIA's driver gives a core 48 KiB in all), so
+    Shared memory decides how many workgroups a core holds (NVIDIA's driver gives a core 100 KiB in all), so
     tiles are shallow. The small ones split the input channels and read weights early, against latency.
     """
     tile = partial(MatrixTile, matrices)
@@ -150,7 +150,7 @@ def _candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[MatrixTile, 
         yield tile(2, 1, 1, 1, 4, 1, lead=1, round=1), 0
     elif max(inputs, columns) <= _NARROW_FRAGMENTS:
         if columns == 1:
-            yield tile(4, 1, 1, 1, min(inputs, 4), 2, round=1), 0
+            yield tile(4, 1, 1, 1, min(inputs, 2), 1), 0
         elif layer.taps < 3 and columns == _NARROW_FRAGMENTS:
             yield tile(2, 2, 1, 4, 1, inputs, lead=4, round=1), 0
         else:
