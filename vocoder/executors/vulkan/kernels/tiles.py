@@ -102,8 +102,6 @@ Tile = MatrixTile | PlainTile
 # Measured time per column, by how many subgroups (or invocations) share one staged input.
 _SHARING = {4: 1.0, 3: 1.1, 2: 1.2, 1: 1.5}
 _PLAIN_SHARING = {8: 1.0, 4: 1.03, 6: 1.15, 3: 1.2, 2: 1.4, 1: 2.0}
-# A layer with no more fragments than this each way is bound by memory, and reads its input only once.
-_NARROW_FRAGMENTS = 8
 
 
 def matrix_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> MatrixTile:
@@ -134,40 +132,37 @@ def matrix_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> 
 def _candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[MatrixTile, float]]:
     """Tiles from large to small, each with the fewest workgroups per core at which it pays.
 
-    Shared memory decides how many workgroups a core holds (NVIDIA's driver gives a core 100 KiB in all), so
-    tiles are shallow. The small ones split the input channels and read weights early, against latency.
+    A narrow layer is bound by memory, so one workgroup takes all of its channels and reads the input once.
+    The small tiles split the input channels and read weights early, which hides latency on short clips.
     """
     tile = partial(MatrixTile, matrices)
     inputs, columns = ceil_div(layer.inputs, matrices.k), ceil_div(layer.columns, matrices.n)
     groups = _cheapest(columns, _SHARING)
-    if layer.halves == 2:
+    if columns == 1:
+        yield tile(4, 1, 1, 1, min(inputs, 2), 1), 0
+    elif layer.halves == 2:
         if layer.taps < 3:
             yield tile(4, 2, 1, 4, 1, 2, round=1), 1.2
             yield tile(2, 2, 1, 4, 1, 2, lead=1, round=1), 1
         else:
             yield tile(4, 1, 1, groups, 1, 2, lead=1, round=1), 1
         yield tile(2, 1, 1, 2, 2, 2, lead=1, round=1), 1
-        yield tile(2, 1, 1, 1, 4, 1, lead=1, round=1), 0
-    elif max(inputs, columns) <= _NARROW_FRAGMENTS:
-        if columns == 1:
-            yield tile(4, 1, 1, 1, min(inputs, 2), 1), 0
-        elif layer.taps < 3 and columns == _NARROW_FRAGMENTS:
-            yield tile(2, 2, 1, 4, 1, inputs, lead=4, round=1), 0
-        else:
-            yield tile(4, 1, 1, columns, 1, inputs), 0
+        yield tile(2, 1, 1, 1, 8, 1, lead=1, round=1), 0
     elif layer.taps < 3:
         # Without taps to reuse each input fragment, a second column of fragments has to.
-        if columns >= 16:
-            yield tile(4, 2, 1, 4, 1, 4, lead=0 if layer.taps == 1 else 2, round=1), 1.4
-            yield tile(2, 2, 1, 4, 1, 8, lead=4, round=1), 1
-        else:
-            yield tile(4, 1, 1, groups, 1, 4), 1
-        yield tile(2, 2, 1, 2, 2, 4, lead=4, round=1), 0.7
-        yield tile(2, 2, 1, 1, 4, 4, lead=4, round=1), 0
+        if max(inputs, columns) <= 12:
+            yield tile(2, 2, 1, ceil_div(columns, 2), 1, inputs, round=1), 0
+        yield tile(4, 2, 1, 4, 1, 4, round=1) if layer.taps == 1 else tile(4, 2, 1, 4, 1, 4, lead=2), 1.4
+        yield tile(2, 2, 1, 4, 1, 8, lead=4), 1.4
+        yield tile(2, 2, 1, 2, 2, 4, lead=4), 1.4
+        yield tile(2, 1, 1, 2, 4, 4, lead=4), 0
+    elif max(inputs, columns) <= 8:
+        if columns >= 6:
+            yield tile(4, 2, 1, ceil_div(columns, 2), 1, inputs), 8
+        yield tile(4, 1, 1, columns, 1, inputs), 0
     else:
         # Twice the rows halve the reads of weights, which only wide layers notice.
-        if inputs >= 12:
-            yield tile(8, 1, 1, groups, 1, 4, paired=layer.pairable), 2
+        yield tile(8, 1, 1, groups, 1, 4, round=4, paired=layer.pairable), 2
         yield tile(4, 1, 1, groups, 1, 4, lead=1), 0.7
         yield tile(4, 1, 1, 2, 2, 2, lead=1), 0.4
         yield tile(4, 1, 1, 1, 4, 1, lead=1, round=1), 0
