@@ -20,7 +20,7 @@ from vocoder.graph.ops import DepthwiseConv, Filter
 
 CHUNK = 8  # steps, as in depthwise_conv.comp
 # Long runs read and snake fewer rows twice, but a core wants this many invocations to hide memory's latency.
-MAX_CHUNKS, CORE_INVOCATIONS = 6, 2048
+MAX_CHUNKS, CORE_INVOCATIONS = 3, 1024
 
 
 def fir_filter(node: Node, op: Filter, target: Target) -> Kernel:

@@ -152,13 +152,12 @@ def _candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[MatrixTile, 
         # Without taps to reuse each input fragment, a second column of fragments has to.
         if max(inputs, columns) <= 12:
             yield tile(2, 2, 1, ceil_div(columns, 2), 1, inputs, round=1), 0
+            return
         yield tile(4, 2, 1, 4, 1, 4, round=1) if layer.taps == 1 else tile(4, 2, 1, 4, 1, 4, lead=2), 1.4
         yield tile(2, 2, 1, 4, 1, 8, lead=4), 1.4
         yield tile(2, 2, 1, 2, 2, 4, lead=4), 1.4
         yield tile(2, 1, 1, 2, 4, 4, lead=4), 0
     elif max(inputs, columns) <= 8:
-        if columns >= 6:
-            yield tile(4, 2, 1, ceil_div(columns, 2), 1, inputs), 8
         yield tile(4, 1, 1, columns, 1, inputs), 0
     else:
         # Twice the rows halve the reads of weights, which only wide layers notice.
