@@ -52,6 +52,7 @@ class CpuExecutor(Executor):
         affordable = max(ARENA_VALUES // self._plan.size, 4 * self.context.margin)
         self.window_frames = self.fit_window(affordable if self.context.divisible else sys.maxsize)
         self._arena = np.empty(0, np.float32)
+        _keep_temporaries_mapped()
         self._threads = blas().threads
         self._shared_frames = min(affordable, MAX_WINDOW_FRAMES, SHARED_FRAMES * self._threads)
         self._constants = {node: node.op.value for node in graph.uses if isinstance(node.op, ops.Constant)}
@@ -130,3 +131,8 @@ def _lower(node: Node, spectral_convs: bool) -> Kernel:
         return inverse_dft.inverse_dft(node, node.op)
     # A mel lies far from zero, and tiles would spread the rounding of that offset, which costs Vocos 5 dB.
     return lower(node, spectral_convs and not isinstance(node.inputs[0].op, ops.Input))
+
+
+def _keep_temporaries_mapped() -> None:
+    """Until it has freed a block this large, glibc unmaps smaller ones, which then fault on every use."""
+    np.empty(30 << 20, np.uint8)
