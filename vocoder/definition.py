@@ -31,7 +31,7 @@ class Definition:
     def read(cls, files: ModelFiles) -> "Definition":
         architecture = architecture_of(files.config)
         with ThreadPoolExecutor(1) as pool:
-            digest = pool.submit(lambda: files.digest)
+            digest = pool.submit(lambda: "-".join(files.digests))
             tensors = read_checkpoint(files.checkpoint, architecture.unused)
             graph = architecture.build(Weights(tensors, str(files.checkpoint)))
             return cls(files.name, architecture, graph, digest.result())

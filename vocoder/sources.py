@@ -34,11 +34,12 @@ class ModelFiles:
     config: ConfigSource
 
     @cached_property
-    def digest(self) -> str:
-        """Of the weights and the config. Each file is hashed once."""
+    def digests(self) -> tuple[str, str]:
+        """Of the weights, and of the config."""
+        weights = file_digest(self.checkpoint)
         if isinstance(self.config, catalog.Entry):
-            return f"{file_digest(self.checkpoint)}-{self.config.config}"
-        return "-".join(map(file_digest, dict.fromkeys((self.checkpoint, self.config))))
+            return weights, str(self.config.config)
+        return weights, weights if self.config == self.checkpoint else file_digest(self.config)
 
 
 def locate(model: str | os.PathLike[str], config: str | os.PathLike[str] | None = None) -> ModelFiles:

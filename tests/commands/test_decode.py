@@ -7,6 +7,7 @@ import soundfile
 import soxr
 
 from vocoder.arrays import snr
+from vocoder.formats.audio_file import audio_fingerprint
 
 
 @pytest.mark.parametrize("frames", [1, 40, 4000, 4001, 9000])
@@ -77,6 +78,12 @@ def test_a_foreign_file_needs_overwrite(cli, tiny, save, assert_decodes):
     assert Path("take.wav").read_bytes() == b"the only recording"
     cli("decode take.npy --overwrite -m", tiny)
     assert_decodes("take.wav", mel)
+
+
+def test_a_job_begun_by_version_0_1_can_be_resumed(cli):
+    np.save("flat.npy", np.full((80, 4), -5, np.float32))
+    cli("decode flat.npy -m starter")
+    assert audio_fingerprint(Path("flat.wav")) == "d6854d59ddf8e7d36d5e1c4ce91630d1"
 
 
 def test_a_finished_file_is_skipped_without_the_model(cli, tiny, save, request):

@@ -30,13 +30,24 @@ class DecodeJob(AudioJob):
             raise VocoderError(
                 f"{task.source}: it holds {len(clips)} clips, and stdout takes one. Name a file with -o."
             )
-        origin = (file_digest(task.source), model.fingerprint, form, self.reading)
+        reading = self.reading
+        origin = (
+            file_digest(task.source),
+            model.fingerprint,
+            form,
+            reading.key,
+            reading.layout,
+            reading.mel_scale,
+        )
+        seed = (
+            [reading.seed] if reading.seed else []
+        )  # outputs of version 0.1, which had none, still count as done
         return [
             Recording(
                 clip.name,
                 item_target(task.target, index, len(clips)),
                 form,
-                fingerprint("decode", *origin, index),
+                fingerprint("decode", *origin, index, *seed),
                 zip(clip.blocks(BLOCK_FRAMES)),
                 clip.frames,
                 share=1 / len(clips),

@@ -31,7 +31,7 @@ class LazyModel:
         self._files = files = locate(choice.model, choice.config)
         self.architecture = architecture_of(files.config)
         # The device is left out, so that a job can resume on another machine.
-        self.fingerprint = fingerprint(files.digest, choice.precision, choice.fuse)
+        self.fingerprint = fingerprint(*files.digests, choice.precision, choice.fuse)
         self._lock = threading.Lock()
         self._model: Vocoder | None = None
 
