@@ -28,13 +28,11 @@ settings.load_profile("quick")
 WAVEFORMS = Path(__file__).parent / "fixtures/waveforms"
 CASES = json.loads((WAVEFORMS / "cases.json").read_text())
 SMALL_MODELS = [name for name, case in CASES.items() if case["changes"] and "variant" not in case]
-CODECS = ("dac, odd", "snac", "vocos, encodec", "wavtokenizer")
 MODEL_GROUPS = {
     "any_case": list(CASES),  # published models and variants too
     "small_model": SMALL_MODELS,  # one or more of every family
     "streaming_model": [name for name in SMALL_MODELS if name != "wavtokenizer"],
-    "small_case": [name for name in SMALL_MODELS if name not in CODECS],  # those that take a mel
-    "small_codec": CODECS,
+    "small_codec": ["dac, odd", "snac", "vocos, encodec", "wavtokenizer"],
 }
 
 

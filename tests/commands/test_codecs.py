@@ -9,6 +9,10 @@ import soundfile
 
 from vocoder import Vocoder, sources
 from vocoder.arrays import snr
+from vocoder.definition import Definition
+from vocoder.executors.vulkan.kernels.fusions import RULES
+from vocoder.graph.patterns import rewrite
+from vocoder.graph.rules import fuse
 
 FILES = Path(__file__).parents[1] / "fixtures/files"
 DAC = FILES / "dac.pth"
@@ -99,6 +103,15 @@ def test_compare_shows_the_fusions(cli, snac, wavtokenizer):
     report = json.loads(cli("compare", FILES / "tokens_levels.pt", "--json --seed 1 -m", snac).out)
     assert report["passed"] and {"snake": 15, "softmax": 1}.items() <= report["paths"][-1]["fusions"].items()
     assert b"softmax x1" in cli("compare -m", wavtokenizer).out
+
+
+def test_compare_reports_what_the_gpu_really_runs(cli, wavtokenizer, vulkan_device):
+    report = json.loads(cli("compare --device vulkan --precision fp32 --json -m", wavtokenizer).out)
+    _, naive, fused = report["paths"]
+    assert fused["fusions"]["polar product"] == 1 and not naive["fusions"]
+    # Fusion counts one op for the attention, which packs keys and values and then runs three kernels.
+    graph, _ = rewrite(fuse(Definition.find(str(wavtokenizer), None, False).graph)[0], RULES)
+    assert fused["dispatches"] == len(graph.nodes) + 4
 
 
 def test_bench(cli, snac, wavtokenizer, monkeypatch):

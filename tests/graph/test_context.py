@@ -8,24 +8,40 @@ from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph import layers
 from vocoder.graph.context import Context, Piece
 from vocoder.graph.node import Graph, graph_input
+from vocoder.graph.ops import Lookup
 from vocoder.graph.rules import fuse
-from vocoder.mel.speech import speech_like_mel
+from vocoder.inputs.mels import Mels
 
 
-def test_a_frame_changes_nothing_beyond_the_declared_context(define, small_case):
+def test_a_frame_changes_nothing_beyond_the_declared_context(define, streaming_model):
     """NaN marks every sample that a frame reaches, however faintly."""
-    definition = define(small_case)
+    definition = define(streaming_model)
     executor = CpuExecutor(definition.graph)
     context, hop = executor.context, definition.graph.output.rate
-    frame = 2 * context.margin
-    mel = speech_like_mel(definition.architecture.recipe, 2 * frame)
-    mel[:, frame] = np.nan
-    first, *_, last = np.flatnonzero(np.isnan(executor.run_clip(mel)))
+    unused_lookahead = []
+    for frame in range(2 * context.margin, 2 * context.margin + context.period):  # each place in a window
+        features = with_nan(definition, frame)
+        first, *_, last = np.flatnonzero(np.isnan(executor.run_clip(features)))
+        assert frame - context.after <= first // hop and last // hop <= frame + context.before
+        unused_lookahead.append(first - (frame * hop - context.lookahead))
 
-    assert frame - context.after <= first // hop and last // hop <= frame + context.before
     # Nor is the look-ahead longer than it must be, except that overlap-add counts whole hops.
-    slack = hop if small_case == "vocos, uneven overlap" else 0
-    assert 0 <= first - (frame * hop - context.lookahead) <= slack
+    assert 0 <= min(unused_lookahead) <= (hop if streaming_model == "vocos, uneven overlap" else 0)
+
+
+def with_nan(definition, frame):
+    """A clip with NaN in that frame, or with a token there whose entry is made NaN."""
+    takes = definition.architecture.takes
+    features = takes.example_features(2 * frame).copy()
+    if isinstance(takes, Mels):
+        features[:, frame] = np.nan
+    else:
+        ops = (node.op for node in definition.graph.nodes)
+        [table] = (op.table for op in ops if isinstance(op, Lookup) and op.first == 0)
+        table[0, 0] = np.nan
+        features[0] = 1
+        features[0, frame] = 0
+    return features
 
 
 def test_bigvgan_v2_needs_38_frames_a_side():

@@ -39,7 +39,7 @@ class PathReport:
     largest_error: float
     log_mel_distance: float
     seconds: float
-    dispatches: int  # on the CPU, ops
+    dispatches: int  # in one window; on the CPU, ops
     fusions: dict[str, int]
     overflowed: bool
     layers: list[LayerReport]  # only for a path that failed
@@ -71,6 +71,7 @@ def compare_paths(
             audio = expected.out if own else executor.run_clip(features)
             limit = FP32_SNR if executor.precision == "fp32" else PROMISED_SNR
             error, reached = np.abs(audio - expected.out), snr(expected.out, audio)
+            passed = own or reached >= limit
             return PathReport(
                 path=path,
                 precision=executor.precision,
@@ -80,12 +81,10 @@ def compare_paths(
                 largest_error=float(error.max()),
                 log_mel_distance=_log_mel_distance(expected.out, audio, sample_rate),
                 seconds=seconds if own else measure(lambda: executor.run_clip(features), 0.2, least=1).median,
-                dispatches=len(executor.graph.nodes),
-                fusions=dict(fired),
+                dispatches=executor.dispatches(features).total(),
+                fusions=dict(fired + executor.fusions),
                 overflowed=not np.isfinite(audio).all(),
-                layers=[]
-                if own or reached >= limit
-                else compare_layers(reference, executor, features, error),
+                layers=[] if passed else compare_layers(reference, executor, features, error),
                 audio=audio[:, 0],
             )
 

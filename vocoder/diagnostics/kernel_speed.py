@@ -43,18 +43,24 @@ class KernelSpeed:
         return self.flops / self.seconds / 1e12
 
 
-def profile(executor: VulkanExecutor, mel: Floats) -> list[KernelSpeed]:
+def profile(executor: VulkanExecutor, features: Floats) -> list[KernelSpeed]:
     """By kind of kernel and width, slowest first. Run one by one, they add up to a little more."""
-    mel = mel[:, : executor.window_frames - executor.context.overhang]
-    groups: dict[str, list[tuple[Node, float]]] = defaultdict(list)
-    for node, seconds in _time_nodes(executor, mel).items():
-        groups[f"{type(node.op).__name__}, {node.channels} channels"].append((node, seconds))
-    speeds = []
-    for name, timed in groups.items():
-        nodes, times = zip(*timed, strict=True)
-        moved = sum(_bytes(executor, (node, *node.inputs), mel.shape[1]) for node in nodes)
-        flops = sum(node.frame_flops for node in nodes) * mel.shape[1]
-        speeds.append(KernelSpeed(name, executor.precision, len(nodes), sum(times), moved, flops))
+    features = features[:, : executor.window_frames - executor.context.overhang]
+    frames, times, counts = features.shape[1], _time_nodes(executor, features), executor.dispatches(features)
+    groups: dict[str, list[Node]] = defaultdict(list)
+    for node in times:
+        groups[f"{type(node.op).__name__}, {node.channels} channels"].append(node)
+    speeds = [
+        KernelSpeed(
+            name,
+            executor.precision,
+            dispatches=sum(counts[node] for node in nodes),
+            seconds=sum(times[node] for node in nodes),
+            bytes=sum(_bytes(executor, (node, *node.inputs), frames) for node in nodes),
+            flops=sum(node.frame_flops for node in nodes) * frames,
+        )
+        for name, nodes in groups.items()
+    ]
     return sorted(speeds, key=lambda speed: -speed.seconds)
 
 

@@ -1,6 +1,7 @@
 """What both executors offer."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from vocoder.arrays import Floats
 from vocoder.graph.context import Context, Piece
-from vocoder.graph.node import Graph
+from vocoder.graph.node import Graph, Node
+from vocoder.graph.patterns import Rule, rewrite
 
 Precision = Literal["fp32", "split", "fp16", "bf16"]
 PrecisionRequest = Literal["auto", Precision]
@@ -23,9 +25,10 @@ class Executor(ABC):
     precision: Precision
     window_frames: int  # the most frames in a piece, which follows from the device
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
-        self.context = Context(graph)
+    def __init__(self, graph: Graph, rules: Sequence[Rule] = ()) -> None:
+        """`rules` are the fusions that suit only this executor."""
+        self.graph, self.fusions = rewrite(graph, rules)
+        self.context = Context(self.graph)
 
     def run(self, requests: Sequence[Piece]) -> list[Piece]:
         """Fills each request's `out`, whatever its length. Returns the parts that came out non-finite."""
@@ -42,6 +45,10 @@ class Executor(ABC):
         request = self.whole(features)
         self.run([request])
         return request.out
+
+    def dispatches(self, features: Floats) -> Counter[Node]:
+        """How many kernels each node runs in the first window of this clip."""
+        return Counter(self.graph.nodes)
 
     def fit_window(self, affordable_frames: int) -> int:
         """The window for a memory budget. It always has room for some output beside its context."""

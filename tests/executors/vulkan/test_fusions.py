@@ -1,14 +1,16 @@
 import pytest
 
 from vocoder.diagnostics.kernel_cases import snake, values, weight
-from vocoder.executors.vulkan.kernels.lowering import for_gpu
+from vocoder.executors.vulkan.kernels.fusions import RULES
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
+from vocoder.graph.patterns import rewrite
 from vocoder.graph.rules import fuse
 
 
 def gpu_ops(output):
-    return [type(node.op).__name__ for node in for_gpu(fuse(Graph(output))[0]).nodes[1:-1]]
+    graph, _ = rewrite(fuse(Graph(output))[0], RULES)
+    return [type(node.op).__name__ for node in graph.nodes[1:]]
 
 
 @pytest.fixture
@@ -39,4 +41,4 @@ def test_a_spectral_head_is_one_product_unless_it_has_a_bias(x):
 
 def test_the_naive_path_stays_naive(x):
     naive = Graph(snake(product(x) + x))
-    assert for_gpu(naive).nodes[:-1] == naive.nodes
+    assert rewrite(naive, RULES)[0].nodes == naive.nodes

@@ -1,19 +1,22 @@
 """Runs a graph on a GPU, window by window."""
 
+from collections import Counter
 from collections.abc import Sequence
 
+from vocoder.arrays import Floats
 from vocoder.errors import DeviceError, OutOfDeviceMemory
 from vocoder.executors.executor import Executor, Precision
 from vocoder.executors.vulkan.gpu import Gpu
+from vocoder.executors.vulkan.kernels import fusions
 from vocoder.executors.vulkan.kernels.attention import KEY_UNIT, block_queries, padded_keys
 from vocoder.executors.vulkan.kernels.kernel import Target
-from vocoder.executors.vulkan.kernels.lowering import for_gpu
+from vocoder.executors.vulkan.kernels.transfer import ending_on_host
 from vocoder.executors.vulkan.program import Program
 from vocoder.executors.vulkan.shader import Shader
 from vocoder.executors.vulkan.windows import Shape, fill_windows, room, round_up
 from vocoder.executors.vulkan.workspace import Workspace
 from vocoder.graph.context import Piece
-from vocoder.graph.node import Graph
+from vocoder.graph.node import Graph, Node
 
 MAX_ARENA_BYTES = 1 << 30  # for windows, which gain nothing from more
 # Work per submission: about 0.1 s on the slowest cores, against a watchdog of 2 s. Matrices do 8x as much.
@@ -22,7 +25,7 @@ FLOPS_PER_CORE = 4e9
 
 class VulkanExecutor(Executor):
     def __init__(self, graph: Graph, gpu: Gpu, precision: Precision, *, half_sums: bool = False) -> None:
-        super().__init__(for_gpu(graph))
+        super().__init__(ending_on_host(graph), fusions.RULES)
         if precision == "split" and not gpu.capabilities.matrices:
             raise DeviceError("it has no cooperative matrices, which split needs")
         self.gpu, self.precision = gpu, precision
@@ -61,6 +64,13 @@ class VulkanExecutor(Executor):
             self._drop_workspace()  # an interrupted lane is in no state to be used again
             raise
         return failed
+
+    def dispatches(self, features: Floats) -> Counter[Node]:
+        window = [next(self.context.cut(self.whole(features), self.window_frames))]
+        shape, capacity = Shape.of(window, self.context), self.workspace_for(window).capacity
+        return Counter(
+            node for stage in self.program.stages(self.graph.nodes, shape, capacity) for node, _ in stage
+        )
 
     def workspace_for(self, pieces: Sequence[Piece]) -> Workspace:
         """Grows with the jobs, up to one window."""

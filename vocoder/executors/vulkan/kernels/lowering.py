@@ -19,8 +19,7 @@ from vocoder.executors.vulkan.kernels import (
 from vocoder.executors.vulkan.kernels.kernel import Kernel, Target
 from vocoder.executors.vulkan.kernels.routine import Routine
 from vocoder.graph import ops
-from vocoder.graph.node import Graph, Node
-from vocoder.graph.patterns import rewrite
+from vocoder.graph.node import Node
 
 KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel | Routine]] = {
     ops.Input: transfer.load_input,
@@ -48,14 +47,6 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel | Routine]] = {
     ops.Snake: snake.snake,
     ops.AliasFreeSnake: snake.alias_free_snake,
 }
-
-
-def for_gpu(graph: Graph) -> Graph:
-    """With the GPU's own fusions, and ending on the host."""
-    graph, _ = rewrite(graph, fusions.RULES)
-    if isinstance(graph.output.op, ops.OverlapAdd):
-        return graph
-    return Graph(graph.output.apply(transfer.StoreOutput()).named("output"))
 
 
 def lower(node: Node, target: Target) -> Kernel | Routine:

@@ -1,12 +1,18 @@
 """Kernels that read or write the host's buffer."""
 
 from vocoder.executors.vulkan.kernels.kernel import Kernel, Target, octets, padded, spread
-from vocoder.graph.node import Node
+from vocoder.graph.node import Graph, Node
 from vocoder.graph.ops import Input, Op, OverlapAdd
 
 
 class StoreOutput(Op):
-    """Copies its input to the host. The executor appends it to a graph that does not end there already."""
+    """Copies its input to the host."""
+
+
+def ending_on_host(graph: Graph) -> Graph:
+    if isinstance(graph.output.op, OverlapAdd):
+        return graph
+    return Graph(graph.output.apply(StoreOutput()).named("output"))
 
 
 def load_input(node: Node, op: Input, target: Target) -> Kernel:
