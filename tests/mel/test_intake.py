@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from vocoder.errors import VocoderError
-from vocoder.mel.intake import MelIntake, prepare_clips
+from vocoder.inputs.kind import InputOptions
+from vocoder.inputs.mels import Mels
+from vocoder.mel.intake import MelIntake
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -33,6 +35,10 @@ class Tensor:
 class OnlyDlpack:
     __dlpack__ = MEL.__dlpack__
     __dlpack_device__ = MEL.__dlpack_device__
+
+
+def prepare_clips(mel, recipe, lengths=None, **options):
+    return Mels(recipe).batch(mel, InputOptions(**options), lengths).clips
 
 
 @pytest.fixture

@@ -9,8 +9,10 @@ import soundfile
 
 from vocoder.errors import VocoderError, VocoderWarning
 from vocoder.formats.mel_file import open_mel
+from vocoder.inputs.kind import InputOptions
+from vocoder.inputs.mels import Mels
 from vocoder.mel.extract import extract
-from vocoder.mel.intake import MelIntake, prepare_clips
+from vocoder.mel.intake import MelIntake
 
 RATE = 24000
 TIME = np.arange(RATE) / RATE
@@ -39,7 +41,7 @@ def judge(mel, recipe):
     """The outcome and its message."""
     with warnings.catch_warnings(action="error"):
         try:
-            prepare_clips(mel, recipe, layout="bands-first")
+            Mels(recipe).batch(mel, InputOptions("bands-first"))
         except VocoderError as error:
             return "refused", str(error)
         except VocoderWarning as warning:

@@ -26,6 +26,7 @@ class Dac(SnakeDecoder):
         self.takes = Codebooks(sample_rate, self.hop, size, counts=tuple(range(1, count + 1)))
 
     def read_sizes(self, settings: Settings) -> tuple[int, int, int, tuple[int, ...]]:
+        """The sample rate, the latent's channels, the decoder's, and its upsampling rates."""
         stages = len(settings.integers("encoder_rates", MAX_TAPS, [2, 4, 8, 8]))
         return (
             settings.integer("sample_rate", MAX_RATE, 44_100),
@@ -38,11 +39,11 @@ class Dac(SnakeDecoder):
         return self.numbered_names(opening=1, stage_opening=2)
 
     def forward(self, features: Node, weights: Weights) -> Node:
-        first = next(names := self.names())
-        x = self.embed(
-            features, weights, self.takes.size, weights.kernel(first, self.channels, self.latent, 7)
-        )
-        x = x.named(first) + weights.take(f"{first}.bias", self.channels)
+        names = self.names()
+        first = next(names)
+        kernel = weights.kernel(first, self.channels, self.latent, 7)
+        x = self.embed(features, weights, self.takes.size, kernel).named(first)
+        x = x + weights.take(f"{first}.bias", self.channels)
         for rate in self.rates:
             x = self.units(self.upsample(x, weights, names, rate), weights, names)
         return self.output(x, weights, names)

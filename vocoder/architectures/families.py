@@ -16,7 +16,7 @@ from vocoder.architectures.wavtokenizer import TransformersWavTokenizer, WavToke
 # Every setting of these codecs has a default, so any of their own marks a config.
 _SNAC_KEYS = ("vq_strides", "attn_window_size", "depthwise")
 _DAC_KEYS = ("decoder_rates", "decoder_dim", "n_codebooks")
-_WAVTOKENIZER_KEYS = ("vq_bins", "num_quantizers", "dowmsamples")  # so spelled
+_WAVTOKENIZER_KEYS = ("vq_bins", "num_quantizers", "dowmsamples")  # upstream's spelling
 
 
 def read_architecture(config: Mapping[str, Any], source: str) -> Architecture:
@@ -31,12 +31,11 @@ def read_architecture(config: Mapping[str, Any], source: str) -> Architecture:
         return TransformersWavTokenizer(settings)
     if config.get("model_type") == "dac":
         return TransformersDac(settings)
-    if any(key in settings for key in _SNAC_KEYS) or (
-        "sampling_rate" in settings and "decoder_rates" in settings
-    ):
+    like_snac = "decoder_rates" in settings and "sampling_rate" in settings  # DAC says `sample_rate`
+    if like_snac or any(key in settings for key in _SNAC_KEYS):
         return Snac(settings)
-    if trained := {key[4:]: value for key, value in config.items() if str(key).startswith("DAC.")}:
-        return Dac(Settings(trained, source))
+    if prefixed := [key for key in config if str(key).startswith("DAC.")]:  # a training config
+        return Dac(Settings({key.removeprefix("DAC."): config[key] for key in prefixed}, source))
     if any(key in settings for key in _DAC_KEYS):
         return Dac(settings)
     if "upsample_factors" in settings:
@@ -59,7 +58,5 @@ def _vocos_relative(settings: Settings) -> type[Vocos]:
         return Vocos
     extractor = settings.section("feature_extractor")
     arguments = extractor.section("init_args", {})
-    forked = "decoder." in str(extractor.get("class_path")) or any(
-        key in arguments for key in _WAVTOKENIZER_KEYS
-    )
-    return WavTokenizer if forked else VocosEncodec
+    in_fork = "decoder." in str(extractor.get("class_path"))
+    return WavTokenizer if in_fork or any(key in arguments for key in _WAVTOKENIZER_KEYS) else VocosEncodec

@@ -1,11 +1,10 @@
 """The upsampling generator that HiFi-GAN introduced and BigVGAN keeps."""
 
-import math
 from abc import abstractmethod
 from functools import reduce
 
 from vocoder.architectures.architecture import Architecture
-from vocoder.architectures.settings import MAX_CHANNELS, MAX_HOP, MAX_RATE, MAX_TAPS, Settings
+from vocoder.architectures.settings import MAX_CHANNELS, MAX_RATE, MAX_TAPS, Settings, checked_hop
 from vocoder.architectures.weights import Weights
 from vocoder.graph import layers
 from vocoder.graph.node import Node
@@ -32,9 +31,9 @@ class Generator(Architecture):
         self.block_taps = settings.integers("resblock_kernel_sizes", MAX_TAPS)
         self.block_dilations = settings.integer_lists("resblock_dilation_sizes", MAX_DILATION)
         self.block_type = self.read_block_type(settings)
-        self.hop = math.prod(self.rates)
         if fault := self._fault():
             settings.refuse(f"{fault}. Correct the config")
+        self.hop = checked_hop(settings, self.channels, self.rates)
         self.takes = Mels(self.read_recipe(settings))
 
     def _fault(self) -> str | None:
@@ -44,10 +43,6 @@ class Generator(Architecture):
             return "an upsampling kernel is shorter than its rate"
         if any(taps % 2 == 0 for taps in self.block_taps):
             return "a residual block's kernel size is even"
-        if self.channels >> len(self.rates) == 0:
-            return "its last stage has no channels left"
-        if self.hop > MAX_HOP:
-            return f"its upsampling rates multiply to more than {MAX_HOP}"
         return None
 
     def read_block_type(self, settings: Settings) -> str:

@@ -1,5 +1,6 @@
 """Typed, bounded access to a model's config."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
@@ -91,3 +92,12 @@ class Settings:
 
     def _wrong(self, key: str, expected: str) -> NoReturn:
         self.refuse(f"`{key}` is {self.values.get(key)!r:.80}, but must be {expected}. Correct the config")
+
+
+def checked_hop(settings: Settings, channels: int, rates: Sequence[int]) -> int:
+    """The samples per frame of upsampling stages that each halve the channels."""
+    if channels >> len(rates) == 0:
+        settings.refuse("its last stage has no channels left. Correct the config")
+    if (hop := math.prod(rates)) > MAX_HOP:
+        settings.refuse(f"its upsampling rates multiply to more than {MAX_HOP}. Correct the config")
+    return hop

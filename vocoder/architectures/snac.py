@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from vocoder.architectures import modules
 from vocoder.architectures.settings import MAX_CHANNELS, MAX_RATE, MAX_TAPS, Settings
 from vocoder.architectures.snake_decoder import SnakeDecoder, read_latent
 from vocoder.architectures.weights import Weights
@@ -64,7 +65,8 @@ class Snac(SnakeDecoder):
         name = next(names)
         if self.depthwise:  # with the pointwise convolution after it, this is one plain convolution
             taps, offset = weights.kernel(name, self.latent, 1, 7), weights.take(f"{name}.bias", self.latent)
-            mix = weights.kernel(name := next(names), self.channels, self.latent, 1)
+            name = next(names)
+            mix = weights.kernel(name, self.channels, self.latent, 1)
             kernel, bias = mix * taps[:, 0], mix[:, :, 0] @ offset
         else:
             kernel, bias = weights.kernel(name, self.channels, self.latent, 7), np.zeros(1, np.float32)
@@ -73,11 +75,9 @@ class Snac(SnakeDecoder):
 
     def attention(self, x: Node, weights: Weights, name: str) -> Node:
         width = x.channels
-        gain, bias = weights.take(f"{name}.norm.weight", width), weights.take(f"{name}.norm.bias", width)
-        y = layers.layer_norm(x, gain, bias, epsilon=1e-5).named(name)
-        q, k, v = (
-            layers.linear(y, w) for w in np.split(weights.kernel(f"{name}.to_qkv", 3 * width, width), 3)
-        )
+        y = modules.layer_norm(x, weights, f"{name}.norm", epsilon=1e-5).named(name)
+        projections = np.split(weights.kernel(f"{name}.to_qkv", 3 * width, width), 3)
+        q, k, v = (layers.linear(y, weight) for weight in projections)
         rotary = weights.take(f"{name}.rel_pos.inv_freq", HEAD_CHANNELS // 2)
         y = layers.attention(q, k, v, width // HEAD_CHANNELS, self.window, rotary)
         return layers.linear(y, weights.kernel(f"{name}.to_out", width, width)) + x

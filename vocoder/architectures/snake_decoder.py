@@ -1,12 +1,12 @@
 """The decoder that DAC introduced and SNAC keeps."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
+from vocoder.architectures import modules
 from vocoder.architectures.architecture import Architecture
-from vocoder.architectures.settings import MAX_CHANNELS, MAX_HOP, Settings
+from vocoder.architectures.settings import MAX_CHANNELS, Settings, checked_hop
 from vocoder.architectures.weights import Weights
 from vocoder.arrays import Floats
 from vocoder.graph import layers
@@ -29,11 +29,7 @@ class SnakeDecoder(Architecture):
     ) -> None:
         """`widths` are those of the codebooks."""
         self.latent, self.channels, self.rates, self.widths = latent, channels, rates, widths
-        self.hop = math.prod(rates)
-        if channels >> len(rates) == 0:
-            settings.refuse("its last stage has no channels left. Correct the config")
-        if self.hop > MAX_HOP:
-            settings.refuse(f"its upsampling rates multiply to more than {MAX_HOP}. Correct the config")
+        self.hop = checked_hop(settings, channels, rates)
 
     def numbered_names(self, opening: int, stage_opening: int) -> Iterator[str]:
         """With `opening` layers before the stages, and `stage_opening` before each stage's units."""
@@ -52,18 +48,21 @@ class SnakeDecoder(Architecture):
         carries each one's bias, which then is absent where the codebook is, and beyond the clip's ends.
         """
         count, width = len(self.widths), max(self.widths) + 1
-        table, projection = np.zeros((count, size, width), np.float32), np.zeros((self.latent, count, width))
+        table = np.zeros((count, size, width), np.float32)
+        table[:, :, -1] = 1
+        projection = np.zeros((self.latent, count, width), np.float32)
         for index, own in enumerate(self.widths):
             name = f"quantizer.quantizers.{index}"
-            table[index, :, :own], table[index, :, -1] = weights.take(f"{name}.codebook.weight", size, own), 1
+            table[index, :, :own] = weights.take(f"{name}.codebook.weight", size, own)
             projection[:, index, :own] = weights.kernel(f"{name}.out_proj", self.latent, own, 1)[:, :, 0]
             projection[:, index, -1] = weights.take(f"{name}.out_proj.bias", self.latent)
-        folded = np.tensordot(kernel, projection.reshape(self.latent, -1).astype(np.float32), (1, 0))
+        folded = np.tensordot(kernel, projection.reshape(self.latent, -1), (1, 0))
         entries = layers.lookup(tokens, table, summed=False).named("quantizer")
         return layers.conv(entries, folded.transpose(0, 2, 1)).stored(wide=False)
 
     def upsample(self, x: Node, weights: Weights, names: Iterator[str], rate: int, extend: int = 0) -> Node:
-        x, name = _snake(x, weights, next(names)), next(names)
+        x = _snake(x, weights, next(names))
+        name = next(names)
         weight = weights.kernel(name, x.channels, x.channels // 2, 2 * rate)
         y = layers.conv_transposed(x, weight, rate, trim=(rate + 1) // 2, extend=extend).named(name)
         return y + weights.take(f"{name}.bias", y.channels)
@@ -71,14 +70,14 @@ class SnakeDecoder(Architecture):
     def units(self, x: Node, weights: Weights, names: Iterator[str]) -> Node:
         for dilation in DILATIONS:
             y = _snake(x, weights, next(names))
-            y = _conv(y, weights, next(names), x.channels, 7, dilation, self.depthwise)
+            y = modules.conv(y, weights, next(names), x.channels, 7, dilation, self.depthwise)
             y = _snake(y, weights, next(names))
-            x = _conv(y, weights, next(names), x.channels, 1) + x
+            x = modules.conv(y, weights, next(names), x.channels, 1) + x
         return x
 
     def output(self, x: Node, weights: Weights, names: Iterator[str]) -> Node:
         x = _snake(x, weights, next(names))
-        return _conv(x, weights, next(names), 1, 7).unary("tanh")
+        return modules.conv(x, weights, next(names), 1, 7).unary("tanh")
 
     def summary(self) -> dict[str, object]:
         return {"latent channels": self.latent, "channels": self.channels, "upsampling rates": self.rates}
@@ -94,11 +93,3 @@ def read_latent(settings: Settings, key: str, encoder_key: str, stages: int) -> 
 def _snake(x: Node, weights: Weights, name: str) -> Node:
     alpha = weights.take(f"{name}.alpha", 1, x.channels, 1).reshape(-1)
     return layers.snake(x, alpha, 1 / (alpha + np.float32(1e-9))).named(name)
-
-
-def _conv(
-    x: Node, weights: Weights, name: str, out: int, taps: int, dilation: int = 1, depthwise: bool = False
-) -> Node:
-    weight = weights.kernel(name, out, 1 if depthwise else x.channels, taps)
-    y = (layers.depthwise_conv if depthwise else layers.conv)(x, weight, dilation)
-    return y.named(name) + weights.take(f"{name}.bias", out)

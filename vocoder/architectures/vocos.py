@@ -1,8 +1,6 @@
 """Vocos (Siuzdak, 2023): a ConvNeXt backbone at the frame rate, and a head that predicts the STFT."""
 
-from collections.abc import Callable
-from functools import partial
-
+from vocoder.architectures import modules
 from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.settings import MAX_CHANNELS, MAX_RATE, Settings
 from vocoder.architectures.weights import Weights
@@ -41,36 +39,29 @@ class Vocos(Architecture):
         return Mels(_recipe(part(settings, "feature_extractor", "MelSpectrogramFeatures")))
 
     def forward(self, features: Node, weights: Weights) -> Node:
-        return self.decode(self.embed(features, weights), weights, partial(self.norm, weights))
+        return self.decode(self.embed(features, weights), weights)
 
     def embed(self, x: Node, weights: Weights) -> Node:
-        x = layers.conv(x, weights.kernel("backbone.embed", self.width, x.channels, 7))
-        return x.named("backbone.embed") + weights.take("backbone.embed.bias", self.width)
+        return modules.conv(x, weights, "backbone.embed", self.width, 7)
 
-    def decode(self, x: Node, weights: Weights, norm: Callable[[Node, str], Node]) -> Node:
+    def decode(self, x: Node, weights: Weights, variant: Node | int | None = None) -> Node:
         """Phases amplify every error in the residual stream, so only the blocks' insides may be narrow."""
-        x = norm(x, "backbone.norm")
+        x = self.norm(x, weights, "backbone.norm", variant)
         for name in (f"backbone.convnext.{index}" for index in range(self.depth)):
-            y = layers.depthwise_conv(x, weights.kernel(f"{name}.dwconv", self.width, 1, 7)).stored(
-                wide=False
-            )
-            y = norm(y + weights.take(f"{name}.dwconv.bias", self.width), f"{name}.norm")
+            y = layers.depthwise_conv(x, weights.kernel(f"{name}.dwconv", self.width, 1, 7))
+            y = y.stored(wide=False) + weights.take(f"{name}.dwconv.bias", self.width)
+            y = self.norm(y, weights, f"{name}.norm", variant)
             y = _linear(y, weights, f"{name}.pwconv1", self.hidden, wide=False).unary("gelu")
             y = _linear(y, weights, f"{name}.pwconv2", self.width, wide=True)
             x = y * weights.take(f"{name}.gamma", self.width) + x
-        return self.head(self.norm(weights, x, "backbone.final_layer_norm"), weights)
+        return self.head(modules.layer_norm(x, weights, "backbone.final_layer_norm", self.epsilon), weights)
 
-    def norm(self, weights: Weights, x: Node, name: str) -> Node:
-        gain, bias = weights.take(f"{name}.weight", x.channels), weights.take(f"{name}.bias", x.channels)
-        return layers.layer_norm(x, gain, bias, self.epsilon).named(name)
-
-    def adaptive_norm(self, weights: Weights, variant: Node | int, x: Node, name: str) -> Node:
-        """With one of several gains and biases, if the model has them."""
-        if not self.variants:
-            return self.norm(weights, x, name)
-        gain, bias = (
-            weights.take(f"{name}.{key}.weight", self.variants, x.channels) for key in ("scale", "shift")
-        )
+    def norm(self, x: Node, weights: Weights, name: str, variant: Node | int | None) -> Node:
+        """`variant` picks one of several gains and biases, if the model has them."""
+        if variant is None or not self.variants:
+            return modules.layer_norm(x, weights, name, self.epsilon)
+        gain = weights.take(f"{name}.scale.weight", self.variants, x.channels)
+        bias = weights.take(f"{name}.shift.weight", self.variants, x.channels)
         if isinstance(variant, Node):
             return layers.layer_norm(x, gain, bias, self.epsilon, variant).named(name)
         return layers.layer_norm(x, gain[variant], bias[variant], self.epsilon).named(name)

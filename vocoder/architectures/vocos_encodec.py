@@ -1,7 +1,5 @@
 """Vocos as a decoder of EnCodec's tokens. The number of codebooks picks each norm's gain and bias."""
 
-from functools import partial
-
 import numpy as np
 
 from vocoder.architectures.settings import Settings
@@ -39,4 +37,4 @@ class VocosEncodec(Vocos):
         x = layers.lookup(features, table.reshape(codebooks, CODEBOOK_SIZE, -1)).named("feature_extractor")
         places = np.arange(len(self.takes.counts), dtype=np.float32).reshape(1, -1, 1)
         variant = layers.lookup(features, places, first=codebooks).named("bandwidth")
-        return self.decode(self.embed(x, weights), weights, partial(self.adaptive_norm, weights, variant))
+        return self.decode(self.embed(x, weights), weights, variant)

@@ -1,10 +1,10 @@
 """WavTokenizer's decoder (Ji et al., 2024): Vocos, behind residual blocks and attention over the clip."""
 
 import math
-from functools import partial
 
 import numpy as np
 
+from vocoder.architectures import modules
 from vocoder.architectures.settings import MAX_CHANNELS, MAX_CODEBOOKS, MAX_RATE, MAX_TAPS, Settings
 from vocoder.architectures.vocos import MAX_FFT, MAX_LAYERS, MAX_VARIANTS, Vocos, part
 from vocoder.architectures.weights import Weights
@@ -37,26 +37,25 @@ class WavTokenizer(Vocos):
         names = map(self.codebook.format, range(self.takes.codebooks))
         table = np.stack([weights.take(name, self.takes.size, self.inputs) for name in names])
         x = self.embed(layers.lookup(features, table).named("codebook"), weights)
-        # These stay wide. No small gain follows them, and any one in fp16 costs 2 to 5 dB of the 46.
+        # These stay in fp32, since no small gain damps their errors: in fp16 each costs 2 to 5 dB of SNR.
         for index, block in enumerate((self.block, self.block, self.attention, self.block, self.block)):
             x = block(x, weights, f"backbone.pos_net.{index}") + x
         x = self.group_norm(x, weights, "backbone.pos_net.5")
-        return self.decode(x, weights, partial(self.adaptive_norm, weights, 0))  # upstream always passes 0
+        return self.decode(x, weights, variant=0)  # upstream always passes 0
 
     def block(self, x: Node, weights: Weights, name: str) -> Node:
         x = self.group_norm(x, weights, f"{name}.norm1").unary("silu")
-        x = _conv(x, weights, f"{name}.conv1", 3)
+        x = modules.conv(x, weights, f"{name}.conv1", self.width, 3)
         x = self.group_norm(x, weights, f"{name}.norm2").unary("silu")
-        return _conv(x, weights, f"{name}.conv2", 3)
+        return modules.conv(x, weights, f"{name}.conv2", self.width, 3)
 
     def attention(self, x: Node, weights: Weights, name: str) -> Node:
         x = self.group_norm(x, weights, f"{name}.norm")
-        q, k, v = (_conv(x, weights, f"{name}.{key}", 1) for key in "qkv")
-        return _conv(layers.attention(q, k, v).named(name), weights, f"{name}.proj_out", 1)
+        q, k, v = (modules.conv(x, weights, f"{name}.{key}", self.width, 1) for key in "qkv")
+        return modules.conv(layers.attention(q, k, v).named(name), weights, f"{name}.proj_out", self.width, 1)
 
     def group_norm(self, x: Node, weights: Weights, name: str) -> Node:
-        gain, bias = weights.take(f"{name}.weight", x.channels), weights.take(f"{name}.bias", x.channels)
-        return layers.group_norm(x, self.groups, gain, bias, self.epsilon).named(name)
+        return modules.group_norm(x, weights, name, self.groups, self.epsilon)
 
 
 class TransformersWavTokenizer(WavTokenizer):
@@ -81,8 +80,3 @@ class TransformersWavTokenizer(WavTokenizer):
 
     def window(self, weights: Weights) -> Floats:
         return np.hanning(self.n_fft + 1)[:-1].astype(np.float32)
-
-
-def _conv(x: Node, weights: Weights, name: str, taps: int) -> Node:
-    y = layers.conv(x, weights.kernel(name, x.channels, x.channels, taps)).named(name)
-    return y + weights.take(f"{name}.bias", x.channels)

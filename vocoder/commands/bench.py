@@ -1,5 +1,6 @@
 """`bench`: how fast is it here?"""
 
+import math
 import time
 from contextlib import closing
 from dataclasses import asdict
@@ -61,9 +62,9 @@ def bench(
         result |= {"peak_host_bytes": peak_host_bytes(), "peak_gpu_bytes": gpu and gpu.device.peak_allocated}
         profile = _profile(fused, max(sizes)[0])
     with Vocoder.start(define, device if gpu else "cpu", used, fuse=False) as naive:
+        longest = naive.max_frames or math.inf
         result["naive"] = [
-            asdict(time_decode(naive, n, b, seconds)) if n <= (naive.max_frames or n) else None
-            for n, b in sizes
+            asdict(time_decode(naive, n, b, seconds)) if n <= longest else None for n, b in sizes
         ]
     if json:
         print_json(result | {"profile": list(map(_fields, profile))})
@@ -113,11 +114,9 @@ def _print_model(result: dict[str, Any]) -> None:
     for fused, naive in zip(result["fused"], result["naive"], strict=True):
         times = (_ms(fused[key]) for key in ("first_call", "median", "p95"))
         rates = f"{fused['times_real_time']:.1f}x", f"{fused['samples_per_second']:,.0f}"
-        gain = (
-            (_ms(naive["median"]), f"{naive['median'] / fused['median']:.1f}x")
-            if naive
-            else ("too long", "-")
-        )
+        gain = "too long", "-"
+        if naive:
+            gain = _ms(naive["median"]), f"{naive['median'] / fused['median']:.1f}x"
         rows.append((fused["frames"], fused["batch"], *times, *rates, *gain))
     print_table(rows)
     if not (stream := result["stream"]):

@@ -56,12 +56,13 @@ def compare(
         check_folder(out, overwrite)
     definition = Definition.find(model, config, seeded)
     takes = definition.architecture.takes
-    clips = takes.open(input, InputOptions(layout, mel_scale, seed, key)) if input else []
-    if len(clips) > 1:
-        raise VocoderError(f"{input}: it holds {len(clips)} clips, and compare takes one.")
-    features = (
-        next(clips[0].blocks(clips[0].frames)) if clips else takes.example_features(BUILT_IN_FRAMES, seed)
-    )
+    if input:
+        clips = takes.open(input, InputOptions(layout, mel_scale, seed, key))
+        if len(clips) > 1:
+            raise VocoderError(f"{input}: it holds {len(clips)} clips, and compare takes one.")
+        [features] = clips[0].blocks(clips[0].frames)
+    else:
+        features = takes.example_features(BUILT_IN_FRAMES, seed)
     with _gpu_if_any(device, precision) as gpu:
         reports = compare_paths(definition, features, gpu, precision)
     passed = all(report.passed for report in reports)
@@ -70,11 +71,8 @@ def compare(
             {"model": definition.name, **_where(gpu), "passed": passed, "paths": list(map(_fields, reports))}
         )
     else:
-        print(
-            "{model}, {frames} frames, on {device}, driver {driver}\n".format(
-                model=definition.name, frames=features.shape[1], **_where(gpu)
-            )
-        )
+        where = "on {device}, driver {driver}".format(**_where(gpu))
+        print(f"{definition.name}, {features.shape[1]} frames, {where}\n")
         _print_paths(reports)
     if out:
         write_evidence(out, definition, reports[0], reports[-1], overwrite)

@@ -8,8 +8,6 @@ from vocoder.formats.numpy_file import NumpyArray, list_arrays
 from vocoder.formats.reading import StoredTensor, read_signature, reading
 from vocoder.formats.tensor_file import open_tensors
 
-MAX_CLIPS = 100_000
-
 Stored = NumpyArray | StoredTensor
 
 

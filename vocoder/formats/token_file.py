@@ -29,7 +29,8 @@ def read_tokens(path: Path, key: str | None, count: int) -> list[Array]:
             )
         if key is not None:
             found = {n: s for n, s in integer.items() if n == key or (count > 1 and n.startswith(key))}
-        elif len(found) > count or count == 1 < len(arrays):  # a length or a sample rate is not tokens
+        elif len(found) > count or (count == 1 and len(arrays) > 1):
+            # A lone number among other arrays is a length or a sample rate.
             found = {name: stored for name, stored in found.items() if math.prod(stored.shape) > 1}
         if len(found) != count:
             wanted = "one array of tokens" if count == 1 else f"{count} levels of tokens"

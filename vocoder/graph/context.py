@@ -35,6 +35,7 @@ class Context:
 
     def __init__(self, graph: Graph) -> None:
         self.output, self._nodes = graph.output, graph.nodes
+        # False if an op spans the clip, which then cannot be cut into pieces.
         self.divisible = not any(node.op.stencil.whole_clip for node in graph.nodes)
         # A slice must begin a multiple of this many frames into its clip, or its blocks would shift.
         self.period = math.lcm(*(_period(source, s) for node in graph.nodes for source, s in _reads(node)))
@@ -45,6 +46,7 @@ class Context:
         for node in graph.nodes[1:]:
             settled[node] = min(node.extra, *(s.settled(settled[source]) for source, s in _reads(node)))
 
+        # Input frames that a piece needs on each side of its wanted ones.
         self.before = max(-(halo.start // node.rate) for node, halo in self.halo.items())
         self.after = max(-((node.extra - halo.stop) // node.rate) for node, halo in self.halo.items())
         # Output rows, counted back from frames * rate, that a further frame could still change.

@@ -36,7 +36,7 @@ def conv(x: Node, weight: Floats, dilation: int = 1, edge: Edge = "zero") -> Nod
 
 
 def conv_transposed(x: Node, weight: Floats, stride: int, trim: int, extend: int = 0) -> Node:
-    """Upsamples by `stride`, and drops `trim` rows a side but for `extend` at the end.
+    """Upsamples by `stride`. `trim` and `extend` are PyTorch's `padding` and `output_padding`.
 
     `weight` is [in, out, size].
     """

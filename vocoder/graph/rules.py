@@ -1,4 +1,4 @@
-"""The fusion rules, in the order in which they apply."""
+"""The fusion rules that suit every executor, in the order in which they apply."""
 
 from collections import Counter
 from dataclasses import replace
@@ -87,11 +87,9 @@ def _conv_activation(root: Node, x: Node, conv: Node, activation: Node) -> Node 
 
 def _conv_input_activation(root: Node, x: Node, leaky: Node, conv: Node) -> Node | None:
     slope = _op(leaky, Unary).slope
-    return (
-        replace(conv, op=replace(_op(conv, Conv), input_slope=slope), inputs=(x,))
-        if abs(slope) <= 1
-        else None
-    )
+    if abs(slope) > 1:
+        return None
+    return replace(conv, op=replace(_op(conv, Conv), input_slope=slope), inputs=(x,))
 
 
 def _conv_residual(root: Node, x: Node, conv: Node, residual: Node) -> Node | None:
@@ -118,10 +116,8 @@ def _filtered_norm(root: Node, x: Node, filtered: Node, bias: Node, norm: Node, 
 def _depthwise_bias(root: Node, x: Node, filtered: Node, bias: Node) -> Node | None:
     op = _op(filtered, Filter)
     taps, _, channels = op.weight.shape
-    if (
-        op.stencil != Stencil.centred(taps, op.stencil.dilation)
-        or not channels == bias.channels == x.channels
-    ):
+    centred = op.stencil == Stencil.centred(taps, op.stencil.dilation)
+    if not (centred and channels == bias.channels == x.channels):
         return None
     return replace(filtered, op=DepthwiseConv(op.weight[:, 0], _value(bias), stencil=op.stencil))
 
@@ -147,7 +143,7 @@ def _norm_activation(root: Node, x: Node, norm: Node) -> Node | None:
 
 
 def _attention(root: Node, q: Node, k: Node, v: Node, scores: Node, weights: Node) -> Node | None:
-    """Windows keep their scores, which are few."""
+    """Only over the whole clip, with one head. Attention in windows has few scores, and keeps them."""
     product, softmax = _op(scores, Scores), _op(weights, Softmax)
     if not product.stencil.whole_clip or scores.rate != 1 or softmax.log or softmax.stencil.whole_clip:
         return None

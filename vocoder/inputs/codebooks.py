@@ -66,6 +66,6 @@ class Codebooks(Tokens):
         *fewer, most = sorted(set(self.counts))
         if not fewer:
             return "1 codebook" if most == 1 else f"{most} codebooks"
-        return (
-            f"1 to {most} codebooks" if len(fewer) == most - 1 else f"{str(fewer)[1:-1]} or {most} codebooks"
-        )
+        if len(fewer) == most - 1:
+            return f"1 to {most} codebooks"
+        return f"{', '.join(map(str, fewer))} or {most} codebooks"

@@ -1,4 +1,4 @@
-"""What every kind of input provides. Above this package, nothing tells a mel from tokens."""
+"""What every kind of input provides, so that decoding need not tell a mel from tokens."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -39,7 +39,7 @@ class Clip(Protocol):
 
 
 class Feed:
-    """Turns the pushes of one stream into features. This one is for pushes that already are."""
+    """Turns the pushes of one stream into features. This base class passes on ready-made ones."""
 
     def accept(self, push: Any) -> Floats:
         """A push that is refused changes nothing."""

@@ -24,8 +24,8 @@ class Levels(Tokens):
     row_word = "level"
 
     def __post_init__(self) -> None:
-        self.step = math.lcm(*self.strides)
-        self.multiple = math.lcm(self.step, self.window)
+        self.step = math.lcm(*self.strides)  # the fewest frames that hold whole tokens of every level
+        self.multiple = math.lcm(self.step, self.window)  # of frames, in any clip
         self.channels = len(self.strides) + KEY_ROWS * self.noisy
 
     def rows(self, value: object, layout: Layout, name: str) -> Array:
@@ -37,12 +37,11 @@ class Levels(Tokens):
             raise self._misfit(name, f"it is a list of {len(value)}")
         levels = [integers(level, f"{name}, level {index}") for index, level in enumerate(value)]
         shapes = [level.shape for level in levels]
-        spans = {
-            (*s[:-1], s[-1] * stride) if s else () for s, stride in zip(shapes, self.strides, strict=True)
-        }
-        if len(spans) > 1 or not (span := spans.pop()):
-            raise self._misfit(name, f"its levels have the shapes {str(shapes)[1:-1]}")
-        rows = np.empty((*span[:-1], len(levels), span[-1]), np.int64)
+        spans = {(s[:-1], s[-1] * stride) for s, stride in zip(shapes, self.strides, strict=True) if s}
+        if len(spans) != 1 or () in shapes:
+            raise self._misfit(name, f"its levels have the shapes {', '.join(map(str, shapes))}")
+        [(batch, frames)] = spans
+        rows = np.empty((*batch, len(levels), frames), np.int64)
         for index, (level, stride) in enumerate(zip(levels, self.strides, strict=True)):
             rows[..., index, :] = level.repeat(stride, axis=-1)
         return rows

@@ -7,13 +7,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
+from vocoder.arrays import Floats
+from vocoder.batches import clip_name, read_lengths
 from vocoder.errors import VocoderError
-from vocoder.foreign import as_array
 from vocoder.formats.mel_file import open_mel
 from vocoder.formats.mel_pipe import read_frames
 from vocoder.inputs.kind import Batch, Clip, Feed, InputKind, InputOptions
-from vocoder.mel.intake import MelIntake, prepare_clips, require_floats
+from vocoder.mel.intake import MelIntake, as_mel
+from vocoder.mel.layout import is_bands_first, require_frames
 from vocoder.mel.recipe import MelRecipe
 from vocoder.mel.speech import speech_like_mel
 
@@ -23,19 +24,26 @@ class Mels(InputKind):
     recipe: MelRecipe
 
     def __post_init__(self) -> None:
-        self.sample_rate, self.hop, self.channels = (
-            self.recipe.sample_rate,
-            self.recipe.hop,
-            self.recipe.bands,
-        )
+        self.sample_rate, self.hop = self.recipe.sample_rate, self.recipe.hop
+        self.channels = self.recipe.bands
 
     def batch(self, value: object, options: InputOptions, lengths: object = None, name: str = "") -> Batch:
+        """Float32 that needs no conversion is not copied. Padding is cut off before any check."""
         name = name or "mel"
-        mel = _as_mel(value, name)
-        clips = prepare_clips(
-            mel, self.recipe, layout=options.layout, mel_scale=options.mel_scale, lengths=lengths, name=name
-        )
-        return Batch(clips, mel.shape[:-2], mel.shape[-1] * mel.shape[-2] // self.channels)
+        mel = as_mel(value, name)
+        if not is_bands_first(mel.shape, self.channels, options.layout, name):
+            mel = mel.swapaxes(-1, -2)
+        require_frames(mel.shape, name)
+        shape, frames = mel.shape[:-2], mel.shape[-1]
+        items = [mel[index] for index in np.ndindex(shape)] if shape else [mel]
+        if lengths is not None:
+            ends = read_lengths(lengths, len(items), frames)
+            items = [item[:, :end] for item, end in zip(items, ends, strict=True)]
+        clips = [
+            MelIntake(self.recipe, options.mel_scale, clip_name(name, index, len(items))).accept(item)
+            for index, item in enumerate(items)
+        ]
+        return Batch(clips, shape, frames)
 
     def feed(self, options: InputOptions) -> Feed:
         return _MelFeed(MelIntake(self.recipe, options.mel_scale), self.channels)
@@ -59,22 +67,13 @@ class Mels(InputKind):
         return {"recipe": asdict(self.recipe)}
 
 
-def _as_mel(value: object, name: str) -> Array:
-    """Tokens are refused as such, before their shape could be."""
-    if isinstance(value, (list, tuple)) and value and hasattr(value[0], "dtype"):  # SNAC's levels are ragged
-        require_floats(as_array(value[0], name).dtype, name)
-    mel = as_array(value, name)
-    require_floats(mel.dtype, name)
-    return mel
-
-
 @dataclass
 class _MelFeed(Feed):
     intake: MelIntake
     bands: int
 
     def accept(self, push: Any) -> Floats:
-        block = _as_mel(push, "mel")
+        block = as_mel(push, "mel")
         if block.ndim != 2 or len(block) != self.bands:
             raise VocoderError(
                 f"A stream takes [{self.bands}, frames], but this push is {list(block.shape)}."

@@ -13,11 +13,10 @@ from typing import Any, BinaryIO, ClassVar
 import numpy as np
 
 from vocoder.arrays import Array, Floats
+from vocoder.batches import MAX_CLIPS, clip_name, read_lengths
 from vocoder.errors import VocoderError
 from vocoder.foreign import as_array, is_float
-from vocoder.formats.array_file import MAX_CLIPS
 from vocoder.inputs.kind import Batch, Clip, Feed, InputKind, InputOptions
-from vocoder.mel.intake import clip_name, read_lengths
 from vocoder.mel.layout import Layout, check_layout
 
 MAX_CODEBOOK_SIZE = 1 << 24  # the integers that float32 holds exactly

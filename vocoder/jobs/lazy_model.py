@@ -7,7 +7,6 @@ from pathlib import Path
 from vocoder.definition import Definition, architecture_of
 from vocoder.executors.executor import PrecisionRequest
 from vocoder.jobs.fingerprints import fingerprint
-from vocoder.jobs.report import Started
 from vocoder.model import Vocoder
 from vocoder.sources import locate
 
@@ -47,7 +46,3 @@ class LazyModel:
     def close(self) -> None:
         if self._model:
             self._model.close()
-
-
-def started(model: Vocoder) -> Started:
-    return Started(model.name, model.device, model.precision, tuple(model.notes))

@@ -11,7 +11,7 @@ import numpy as np
 from vocoder.arrays import Floats
 from vocoder.errors import DeviceError, VocoderError
 from vocoder.inputs.kind import Feed
-from vocoder.jobs.lazy_model import LazyModel, started
+from vocoder.jobs.lazy_model import LazyModel
 from vocoder.jobs.naming import PIPE
 from vocoder.jobs.overlap import Defer, reading_ahead, writing_behind
 from vocoder.jobs.recording import BLOCK_FRAMES, AudioOptions, Recording, open_sink
@@ -66,7 +66,8 @@ class Pipeline:
                 self._announce(model)
 
     def _announce(self, model: Vocoder) -> None:
-        if (state := started(model)) != self._announced:
+        state = Started(model.name, model.device, model.precision, tuple(model.notes))
+        if state != self._announced:
             self._announced = state
             self._report(state)
 

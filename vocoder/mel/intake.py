@@ -9,7 +9,6 @@ import numpy as np
 from vocoder.arrays import Array, Floats
 from vocoder.errors import VocoderError, VocoderWarning
 from vocoder.foreign import as_array, is_float, to_float32
-from vocoder.mel.layout import Layout, is_bands_first, require_frames
 from vocoder.mel.plausibility import SAMPLE_FRAMES, Profile
 from vocoder.mel.recipe import MelRecipe
 
@@ -19,54 +18,21 @@ _SCALES = get_args(MelScale)
 _LOG_UNITS = {"ln": 1.0, "log10": math.log(10), "db": math.log(10) / 20}
 
 
-def prepare_clips(
-    mel: object,
-    recipe: MelRecipe,
-    *,
-    layout: Layout = "auto",
-    mel_scale: MelScale = "auto",
-    lengths: object = None,
-    name: str = "mel",
-) -> list[Floats]:
-    """One [bands, frames] for each item of the leading axes, cut to `lengths` before any check.
-
-    Float32 input that needs no conversion is not copied, so clips may be strided and must not be written to.
-    """
-    batch = as_array(mel, name)
-    require_floats(batch.dtype, name)
-    if not is_bands_first(batch.shape, recipe.bands, layout, name):
-        batch = batch.swapaxes(-1, -2)
-    require_frames(batch.shape, name)
-    clips = [batch] if batch.ndim == 2 else [batch[index] for index in np.ndindex(batch.shape[:-2])]
-    if lengths is not None:
-        ends = read_lengths(lengths, len(clips), batch.shape[-1])
-        clips = [clip[:, :end] for clip, end in zip(clips, ends, strict=True)]
-    return [
-        MelIntake(recipe, mel_scale, clip_name(name, index, len(clips))).accept(clip)
-        for index, clip in enumerate(clips)
-    ]
-
-
-def clip_name(name: str, index: int, count: int) -> str:
-    """What messages call one item of a batch."""
-    return name if count == 1 else f"{name}, item {index}"
-
-
-def read_lengths(lengths: object, clips: int, frames: int) -> list[int]:
-    array = as_array(lengths, "lengths")
-    if array.dtype.kind not in "iu" or array.size != clips or array.min() < 1 or array.max() > frames:
-        raise VocoderError(f"lengths must hold one integer from 1 to {frames} for each of the {clips} clips.")
-    return list(map(int, array.flat))
+def as_mel(value: object, name: str) -> Array:
+    """An array of floats. Tokens are refused as such, before their shape could be."""
+    if isinstance(value, (list, tuple)) and value and hasattr(value[0], "dtype"):  # SNAC's levels are ragged
+        require_floats(as_array(value[0], name).dtype, name)
+    mel = as_array(value, name)
+    require_floats(mel.dtype, name)
+    return mel
 
 
 def require_floats(dtype: np.dtype[Any], name: str) -> None:
     if not is_float(dtype):
-        advice = " If these are a codec's tokens, pick that codec from `vocoder models`." * (
-            dtype.kind in "iu"
-        )
-        raise VocoderError(
-            f"{name}: its type is {dtype}, but the model takes a mel, which holds floats.{advice}"
-        )
+        message = f"{name}: its type is {dtype}, but the model takes a mel, which holds floats."
+        if dtype.kind in "iu":
+            message += " If these are a codec's tokens, pick that codec from `vocoder models`."
+        raise VocoderError(message)
 
 
 class MelIntake:

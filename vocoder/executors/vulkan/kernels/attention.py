@@ -21,7 +21,7 @@ from vocoder.graph.ops import MASKED, Attention, Conv, Op, Softmax
 KEY_UNIT = 64  # keys are padded to a multiple of this, and so of any fragment's sides
 # A block has enough queries to keep the cores busy, and few enough for a dispatch to end soon.
 QUERIES_PER_CORE, MIN_QUERIES, MAX_QUERIES = 16, 256, 2048
-# Each of 45,000 equal shares would be subnormal in fp16. Times this it is not, and 1 still fits.
+# An equal share among ten minutes' 45,000 keys is subnormal in fp16. Times this it is not, and 1 still fits.
 SHARE_GAIN = 1 << 15
 # Rows that softmax shaders are compiled for. Each also takes shorter ones, and the last any at all.
 SOFTMAX_WIDTHS = (256, 2048, 8192, 1 << 20)
@@ -45,19 +45,19 @@ def softmax_width(keys: int, device: Capabilities) -> int:
 def attention(node: Node, op: Attention, target: Target) -> Routine:
     q, k, v = node.inputs
     block, gain = block_queries(target.capabilities), 1 if target.half_sums else SHARE_GAIN
-    pack_k, pack_v = _Packing(k, q, target, rows_are_columns=True), _Packing(v, v, target, False)
+    pack_k = _Packing(k, q, target, rows_are_columns=True)
+    pack_v = _Packing(v, v, target, rows_are_columns=False)
     score_bytes, share_bytes = 4, 4 if target.storage(v) == F32 else 2
 
     @cache
     def kernels(most: int) -> tuple[Kernel, Kernel, Kernel]:
         """For up to `most` keys, a power of two. Their number is an argument, so few shaders serve all."""
         scores, shares = replace(q, channels=most, wide=True), replace(v, channels=most)
-        widest, along_rows = (
-            replace(scores, channels=softmax_width(most, target.capabilities)),
-            Softmax(False),
-        )
+        widest = replace(scores, channels=softmax_width(most, target.capabilities))
+        along_rows = Softmax(log=False)
         share = softmax(widest.apply(along_rows).stored(wide=v.wide), along_rows, target)
-        score, add_up = _product(q, scores, 1 / op.scale, target), _product(shares, node, gain, target)
+        score = _product(q, scores, 1 / op.scale, target)
+        add_up = _product(shares, node, gain, target)
         return score, share.specialised(Y_GAIN=gain), add_up
 
     def stages(site: Site) -> list[Stage]:

@@ -26,7 +26,7 @@ def softmax(node: Node, op: Softmax | Reduce, target: Target) -> Kernel:
         )
         return Kernel(lambda rows, pieces: launch)
     x, most_lanes = node.inputs[0], 2 * THREADS if target.capabilities.max_threads > THREADS else THREADS
-    lanes, held = share_row(x, most_lanes, 2 if x.channels <= 512 else 4)  # long rows exchange fewer sums so
+    lanes, held = share_row(x, most_lanes, 2 if x.channels <= 512 else 4)  # fewer lanes exchange fewer sums
     threads = max(lanes, THREADS)
     constants = {
         "THREADS": threads,

@@ -43,9 +43,8 @@ Stage = list[Dispatch]  # which may run together
 class Site(NamedTuple):
     """The window that a routine runs in."""
 
-    frames: (
-        int  # at most, in any piece. It may exceed the capacity, to try a long clip's shaders on a short one
-    )
+    # At most, in any piece. It may exceed the capacity, to try a long clip's shaders on a short one.
+    frames: int
     pieces: int
     capacity: int  # frames
     tensor: Callable[[Node], Tensor]
