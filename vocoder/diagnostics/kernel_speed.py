@@ -97,7 +97,9 @@ def _time_alone(
     rate = 16384 // channels
     x = layers.conv_transposed(graph_input(8), kernel_cases.values(8, channels, rate, spread=0.4), rate, 0)
     x = x.stored(wide=False).leaky(1.0).named(TESTED)  # or the convolution would take a snake in
-    graph = Graph(layers.linear(build(x), kernel_cases.weight(1, channels)).named("sink"))
+    y, weight = build(x), kernel_cases.weight(1, channels)
+    sinks = [layers.linear(y, weight).named("sink") for _ in range(2)]  # as would a single one after it
+    graph = Graph(sinks[0] + sinks[1])
     graph = fuse(graph)[0] if fused else graph
     with closing(VulkanExecutor(graph, gpu, variant.precision, half_sums=variant.half_sums)) as executor:
         frames = min(tensor_values(gpu) // 16384, executor.window_frames)
