@@ -1,47 +1,109 @@
 #version 450
 // The convolution of conv.glsl with fp32 multiply-adds: for fp32, and for GPUs without matrix units.
-// An invocation sums RUN neighbouring positions of one column octet.
+// An invocation sums RUN neighbouring positions of one column octet. Input and weights come through shared
+// memory a block of channels at a time, and each block is read while the one before it is multiplied.
 // w: [input channels, TAPS, columns] in fp32
 
 #include "conv.glsl"
 
 layout(constant_id = 11) const uint RUN = 8;     // a multiple of 4
 layout(constant_id = 12) const uint ACROSS = 8;  // column octets per workgroup
-// Invocations that split each octet of input channels, 1 or 8. The latter keeps the GPU busy on short clips.
+// Invocations that split the input channels: up to 8, which keeps the GPU busy on short clips.
 layout(constant_id = 13) const uint DEEP = 1;
+layout(constant_id = 14) const uint BLOCK = 1;              // input octets between barriers; divides THREADS
+layout(constant_id = 15) const bool STAGES_WEIGHTS = true;  // those of very many taps do not fit
+layout(constant_id = 16) const bool PAIRED = false;         // Karatsuba's products, as in conv_matrix.comp
 
 const uint LAYER = THREADS / DEEP, POSITIONS = LAYER / ACROSS * RUN;
 const uint WINDOW = (RUN + TAPS + 2) / 4;  // vectors of positions that one run reads
 const uint PITCH = (POSITIONS - RUN) / 4 + WINDOW;
-const uint FETCHES = (PITCH + THREADS - 1) / THREADS;
+const uint SWEEP = THREADS / BLOCK, FETCHES = (PITCH + SWEEP - 1) / SWEEP;
+const uint W_ROWS = 8 * BLOCK * TAPS, W_SWEEP = THREADS / (2 * ACROSS);
+const uint W_FETCHES = STAGES_WEIGHTS ? (W_ROWS + W_SWEEP - 1) / W_SWEEP : 1;
 
-// One octet of the tile's input, as [channel][position].
-shared vec4 staged[8 * PITCH];
+shared vec4 staged[8 * BLOCK * PITCH];                                  // [channel][position]
+shared uvec4 staged_weights[STAGES_WEIGHTS ? W_ROWS * 2 * ACROSS : 1];  // [channel][tap][half][ACROSS]
 shared Octet partial[DEEP == 1 ? 1 : THREADS];
 
 int first_step;
+uint first_column;
 Stored ahead[4 * FETCHES];
+uvec4 weights_ahead[W_FETCHES];
+Octet sums[RUN], common_sums[RUN / 2];
+vec4 window[WINDOW];
 
-// Starts reading an octet of the input, which arrives while the one before it is multiplied.
-void prefetch(uint octet) {
+uint own_column() { return gl_LocalInvocationID.x % ACROSS; }
+
+// Half of this invocation's column octet. The input is zero beyond the last channel, and sums beyond the last
+// column are dropped, so there any weights will do.
+uvec4 fetch_weights(uint first_octet, uint row, uint part) {
+    row = min(8 * first_octet * TAPS + row, 8 * octets(x) * TAPS - 1);
+    return weights[kernel_at() + 2 * (row * column_octets() + min(first_column + own_column(), column_octets() - 1)) + part];
+}
+
+void prefetch(uint first_octet) {
+    uint thread = gl_LocalInvocationID.x, octet = first_octet + thread % BLOCK;
     prefetch_snake(octet);
     [[unroll]] for (uint i = 0; i < 4 * FETCHES; i++) {
-        uint position = 4 * (gl_LocalInvocationID.x + i / 4 * THREADS) + i % 4;
+        uint position = 4 * (thread / BLOCK + i / 4 * SWEEP) + i % 4;
         if (position < 4 * PITCH) ahead[i] = fetch_input(first_step - left + int(position) * dilation, octet);
+    }
+    if (STAGES_WEIGHTS) [[unroll]] for (uint i = 0; i < W_FETCHES; i++) {
+        weights_ahead[i] = fetch_weights(first_octet, thread / (2 * ACROSS) + i * W_SWEEP, thread / ACROSS % 2);
     }
 }
 
 void stage() {
+    uint thread = gl_LocalInvocationID.x;
     [[unroll]] for (uint i = 0; i < FETCHES; i++) {
-        uint vector = gl_LocalInvocationID.x + i * THREADS;
+        uint vector = thread / BLOCK + i * SWEEP;
+        if (vector >= PITCH) break;
         Octet rows[4];
         [[unroll]] for (uint r = 0; r < 4; r++) rows[r] = entering(ahead[4 * i + r]);
         [[unroll]] for (uint part = 0; part < 2; part++) {
             mat4 channels = transpose(mat4(rows[0][part], rows[1][part], rows[2][part], rows[3][part]));
-            [[unroll]] for (uint c = 0; c < 4; c++) {
-                if (vector < PITCH) staged[(4 * part + c) * PITCH + vector] = channels[c];
-            }
+            [[unroll]] for (uint c = 0; c < 4; c++) staged[(8 * (thread % BLOCK) + 4 * part + c) * PITCH + vector] = channels[c];
         }
+    }
+    if (STAGES_WEIGHTS) [[unroll]] for (uint i = 0; i < W_FETCHES; i++) {
+        uint at = thread + i * THREADS;
+        if (W_ROWS % W_SWEEP == 0 || at < W_ROWS * 2 * ACROSS) staged_weights[at] = weights_ahead[i];
+    }
+}
+
+// `row` counts channels and taps within the block.
+Octet load_weights(uint first_octet, uint row) {
+    if (!STAGES_WEIGHTS) return widen(F32, Stored(fetch_weights(first_octet, row, 0), fetch_weights(first_octet, row, 1)));
+    uint at = row * 2 * ACROSS + own_column();
+    return widen(F32, Stored(staged_weights[at], staged_weights[at + ACROSS]));
+}
+
+float input_at(uint position) { return window[position / 4][position % 4]; }
+
+void multiply(uint tap, Octet w) {
+    [[unroll]] for (uint i = 0; i < RUN; i++) sums[i] += w * input_at(i + tap);
+}
+
+void multiply_paired(uint tap, Octet v, Octet w) {
+    Octet both = v + w;
+    [[unroll]] for (uint i = 0; i < RUN / 2; i++) {
+        float a = input_at(2 * i + tap), b = input_at(2 * i + tap + 1), c = input_at(2 * i + tap + 2);
+        sums[2 * i] += v * (a - b);
+        sums[2 * i + 1] += w * (c - b);
+        common_sums[i] += both * b;
+    }
+}
+
+void multiply_channel(uint octet, uint channel, uint first_position) {
+    uint row = channel * TAPS;
+    [[unroll]] for (uint i = 0; i < WINDOW; i++) window[i] = staged[channel * PITCH + first_position / 4 + i];
+    if (PAIRED) {
+        [[unroll]] for (uint pair = 0; pair < TAPS / 2; pair++) {
+            multiply_paired(2 * pair, load_weights(octet, row + 2 * pair), load_weights(octet, row + 2 * pair + 1));
+        }
+        if (TAPS % 2 == 1) multiply(TAPS - 1, load_weights(octet, row + TAPS - 1));
+    } else {
+        [[unroll]] for (uint tap = 0; tap < TAPS; tap++) multiply(tap, load_weights(octet, row + tap));
     }
 }
 
@@ -56,34 +118,26 @@ Octet summed_in_depth(Octet sum) {
 }
 
 void main() {
-    uint column;
-    if (!find_tile(POSITIONS, ACROSS, first_step, column)) return;
-    column += gl_LocalInvocationID.x % ACROSS;
+    if (!find_tile(POSITIONS, ACROSS, first_step, first_column)) return;
+    prefetch(0);
     uint first_position = gl_LocalInvocationID.x % LAYER / ACROSS * RUN;
     uint deep = DEEP == 1 ? 0 : gl_LocalInvocationID.x / LAYER;
-    uint w_pitch = 2 * column_octets();
-    uint w_at = kernel_at() + deep * TAPS * w_pitch + 2 * min(column, column_octets() - 1);
 
-    Octet sums[RUN];
-    [[unroll]] for (uint i = 0; i < RUN; i++) sums[i] = ZEROS;
-    prefetch(0);
-    [[dont_unroll]] for (uint octet = 0; octet < octets(x); octet++) {
-        barrier();
+    [[unroll]] for (uint i = 0; i < RUN; i++) sums[i] = common_sums[i / 2] = ZEROS;
+    uint octet = 0;
+    [[dont_unroll]] do {
         stage();
         barrier();
-        prefetch(octet + 1);
-        [[dont_unroll]] for (uint c = deep; c < 8; c += DEEP) {
-            vec4 window[WINDOW];
-            [[unroll]] for (uint i = 0; i < WINDOW; i++) window[i] = staged[c * PITCH + first_position / 4 + i];
-            [[unroll]] for (uint tap = 0; tap < TAPS; tap++) {
-                Octet w = widen(F32, Stored(weights[w_at], weights[w_at + 1]));
-                w_at += w_pitch;
-                [[unroll]] for (uint i = 0; i < RUN; i++) sums[i] += w * window[(i + tap) / 4][(i + tap) % 4];
-            }
-            w_at += (DEEP - 1) * TAPS * w_pitch;
+        if (octet + BLOCK < octets(x)) prefetch(octet + BLOCK);
+        [[dont_unroll]] for (uint channel = deep; channel < 8 * BLOCK; channel += DEEP) {
+            multiply_channel(octet, channel, first_position);
         }
-    }
+        barrier();
+        octet += BLOCK;
+    } while (octet < octets(x));
 
-    find_column(first_step + int(first_position) * dilation, deep == 0 ? column : column_octets());
-    [[unroll]] for (uint i = 0; i < RUN; i++) finish(i, summed_in_depth(sums[i]), fetch_residual(i));
+    find_column(first_step + int(first_position) * dilation, deep == 0 ? first_column + own_column() : column_octets());
+    [[unroll]] for (uint i = 0; i < RUN; i++) {
+        finish(i, summed_in_depth(PAIRED ? sums[i] + common_sums[i / 2] : sums[i]), fetch_residual(i));
+    }
 }

@@ -155,7 +155,9 @@ def _vocos_encodec(config: Config) -> Parts:
 
     def call(model: Vocos, codes: torch.Tensor) -> torch.Tensor:
         bandwidth_id = model.ids[counts.index(codes.shape[1])]
-        return model.backbone(model.codes_to_features(codes[0]), bandwidth_id=bandwidth_id)
+        # Without its inference_mode decorator, on which torch.compile fails.
+        features = Vocos.codes_to_features.__wrapped__(model, codes[0])
+        return model.backbone(features, bandwidth_id=bandwidth_id)
 
     return Vocos(extractor, parts.backbone, parts.head), _Calling(front, call), parts.head
 

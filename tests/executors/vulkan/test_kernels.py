@@ -74,10 +74,18 @@ def test_other_matrix_tiles(gpu, monkeypatch, shape, options):
     assert_passes(case_named("convolution"), Variant("fp16"), gpu)
 
 
-@pytest.mark.parametrize("shape", [(16, 8, 16), (8, 3, 32), (8, 1, 32), (4, 2, 8, 8)])
-def test_other_plain_tiles(gpu, monkeypatch, shape):
-    monkeypatch.setattr(tiles, "plain_tile", lambda *arguments: tiles.PlainTile(*shape))
-    assert_passes(case_named("transposed convolution"), Variant("fp32"), gpu)
+@pytest.mark.parametrize(
+    "tile",
+    [
+        tiles.PlainTile(8, 4, 32, paired=True),
+        tiles.PlainTile(8, 3, 32, block=2),
+        tiles.PlainTile(4, 1, 16, stages_weights=False),
+        tiles.PlainTile(4, 2, 8, deep=8, block=4),
+    ],
+)
+def test_other_plain_tiles(gpu, monkeypatch, tile):
+    monkeypatch.setattr(tiles, "plain_tile", lambda *arguments: tile)
+    assert_passes(case_named("convolution between snakes"), Variant("fp32"), gpu)
 
 
 @pytest.mark.parametrize("chunks", [1, 3, 7])

@@ -29,7 +29,8 @@ def test_tiles_fit_the_smallest_device(large_gpu, layer, steps, fragment, cores)
     assert tile.down % tile.round == 0 and threads % (tile.columns // 8 * tile.round) == 0
     assert tile.groups_deep * tile.depth * tile.matrices.k // 8 <= threads
     plain = plain_tile(layer, steps, 1, device)
-    assert 32 * (plain.positions + layer.taps + 2 + 128 * (plain.deep > 1)) <= device.max_shared
+    assert plain.shared_bytes(layer) <= device.max_shared
+    assert plain.constants(layer)["THREADS"] % plain.block == 0
     assert plain.constants(layer)["THREADS"] <= device.max_threads
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
 from vocoder.executors.vulkan.kernels.kernel import ceil_div
@@ -79,6 +79,9 @@ class PlainTile:
     across: int
     runs: int
     deep: int = 1
+    paired: bool = False
+    block: int = 1
+    stages_weights: bool = True
 
     @property
     def positions(self) -> int:
@@ -88,20 +91,28 @@ class PlainTile:
     def columns(self) -> int:
         return 8 * self.across
 
+    def shared_bytes(self, layer: Layer) -> int:
+        inputs = 32 * self.block * (self.positions + layer.taps + 2)
+        weights = 256 * self.block * layer.taps * self.across if self.stages_weights else 16
+        return inputs + weights + 32 * (self.across * self.runs * self.deep if self.deep > 1 else 1)
+
     def constants(self, layer: Layer) -> dict[str, int]:
         return {
             "THREADS": self.across * self.runs * self.deep,
             "RUN": self.run,
             "ACROSS": self.across,
             "DEEP": self.deep,
+            "PAIRED": self.paired and layer.taps > 1,
+            "BLOCK": self.block,
+            "STAGES_WEIGHTS": self.stages_weights,
         }
 
 
 Tile = MatrixTile | PlainTile
+SomeTile = TypeVar("SomeTile", MatrixTile, PlainTile)
 
 # Measured time per column, by how many subgroups (or invocations) share one staged input.
 _SHARING = {4: 1.0, 3: 1.1, 2: 1.2, 1: 1.5}
-_PLAIN_SHARING = {8: 1.0, 4: 1.03, 6: 1.15, 3: 1.2, 2: 1.4, 1: 2.0}
 
 
 def matrix_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> MatrixTile:
@@ -110,11 +121,7 @@ def matrix_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> 
     assert matrices
     if device.kind == "software":  # which compiles slowly and gains nothing from size
         return MatrixTile(matrices, 2, 1, 2, 2, 1, 4, unroll=False)
-    tile = next(
-        tile
-        for tile, least in _candidates(layer, matrices)
-        if _workgroups(tile, layer, steps, pieces) >= least * device.cores
-    )
+    tile = _first_that_pays(_matrix_candidates(layer, matrices), layer, steps, pieces, device)
 
     fragments = ceil_div(layer.inputs, matrices.k)
     tile = replace(tile, depth=min(tile.depth, ceil_div(fragments, tile.groups_deep)))
@@ -129,15 +136,14 @@ def matrix_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> 
     return tile if fits else MatrixTile(matrices, 2, 1, 1, 2, 1, 1)
 
 
-def _candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[MatrixTile, float]]:
-    """Tiles from large to small, each with the fewest workgroups per core at which it pays.
+def _matrix_candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[MatrixTile, float]]:
+    """A narrow layer is bound by memory, so one workgroup takes all of its channels and reads the input once.
 
-    A narrow layer is bound by memory, so one workgroup takes all of its channels and reads the input once.
     The small tiles split the input channels and read weights early, which hides latency on short clips.
     """
     tile = partial(MatrixTile, matrices)
     inputs, columns = ceil_div(layer.inputs, matrices.k), ceil_div(layer.columns, matrices.n)
-    groups = _cheapest(columns, _SHARING)
+    groups = _cheapest(columns)
     if columns == 1:
         yield tile(4, 1, 1, 1, min(inputs, 2), 1), 0
     elif layer.halves == 2:
@@ -168,24 +174,38 @@ def _candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[MatrixTile, 
 
 
 def plain_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> PlainTile:
-    """Stays within the least threads and shared memory that a device may have."""
+    """The same for the plain kernel, whose tiles stay within the fewest threads that a device may have."""
     if device.kind == "software":
-        return PlainTile(4, 2, 16)
-    across = _cheapest(layer.columns // 8, _PLAIN_SHARING)
-    runs = 16 if across > 4 else 32
-    for run in (16, 8) if across == 8 and layer.inputs >= 128 else (8,):
-        tile = PlainTile(run, across, runs)
-        if _workgroups(tile, layer, steps, pieces) >= 2 * device.cores:
-            return tile
-    tile = PlainTile(4, min(across, 4), 16)
-    idle = _workgroups(tile, layer, steps, pieces) < device.cores and layer.inputs >= 64
-    return PlainTile(4, 2, 8, deep=8) if idle else tile
+        tile = PlainTile(4, 2, 16)
+    else:
+        tile = _first_that_pays(_plain_candidates(layer), layer, steps, pieces, device)
+    while tile.block > 1 and (tile.shared_bytes(layer) > device.max_shared or 8 * tile.block > layer.inputs):
+        tile = replace(tile, block=tile.block // 2)
+    return replace(tile, stages_weights=tile.shared_bytes(layer) <= device.max_shared)
 
 
-def _cheapest(units: int, costs: dict[int, float]) -> int:
+def _plain_candidates(layer: Layer) -> Iterator[tuple[PlainTile, float]]:
+    """With few taps, a block needs more channels to be worth its barriers."""
+    across, few_taps = _cheapest(layer.columns // 8), layer.taps < 3
+    yield (
+        PlainTile(8, across, 32, block=2 if few_taps else 1, paired=layer.inputs >= 128),
+        2 if few_taps else 1,
+    )
+    yield PlainTile(4, across, 16, block=4 if few_taps else 1), 1 if layer.inputs >= 64 else 0
+    yield PlainTile(4, 2, 8, deep=8, block=16 if few_taps else 4), 0
+
+
+def _first_that_pays(
+    candidates: Iterator[tuple[SomeTile, float]], layer: Layer, steps: int, pieces: int, device: Capabilities
+) -> SomeTile:
+    """Candidates run from large to small, each with the fewest workgroups per core that it needs."""
+
+    def workgroups(tile: Tile) -> int:
+        return ceil_div(steps, tile.positions) * ceil_div(layer.columns, tile.columns) * pieces
+
+    return next(tile for tile, least in candidates if workgroups(tile) >= least * device.cores)
+
+
+def _cheapest(units: int) -> int:
     """The tile width that covers `units` soonest, counting what overhangs."""
-    return min(costs, key=lambda width: ceil_div(units, width) * width * costs[width])
-
-
-def _workgroups(tile: Tile, layer: Layer, steps: int, pieces: int) -> int:
-    return ceil_div(steps, tile.positions) * ceil_div(layer.columns, tile.columns) * pieces
+    return min(_SHARING, key=lambda width: ceil_div(units, width) * width * _SHARING[width])
