@@ -153,6 +153,15 @@ def test_a_refused_push_leaves_the_stream_intact(starter):
         stream.push(mel)
 
 
+def test_a_push_that_fails_on_the_device_does_not_shift_the_noise(define, monkeypatch):
+    with Vocoder.start(lambda: define("snac"), "cpu") as model:
+        levels, stream = clip(model, 64), model.stream()
+        with monkeypatch.context() as patch, pytest.raises(VocoderError, match="overflows"):
+            patch.setattr(model.engine.executor, "run", lambda requests: requests)
+            stream.push(part(model, levels, 0, 4))
+        assert_same(model.decode(levels), np.concatenate([stream.push(levels), stream.flush()]))
+
+
 def test_a_closed_model_says_so():
     with Vocoder.load("starter", device="cpu") as model:
         mel = clip(model, 3)

@@ -28,7 +28,8 @@ class Stream:
     def push(self, mel: object) -> Floats:
         """Takes the next frames, and returns the samples that no later frame can change."""
         self._require_open()
-        held = np.concatenate([self._held, self._feed.accept(mel)], axis=1)
+        features = self._feed.accept(mel, self._dropped + self._held.shape[1])
+        held = np.concatenate([self._held, features], axis=1)
         frames = self._dropped + held.shape[1]
         ready = frames * self._context.output.rate - self.lookahead
         return self._advance(held, ready if frames >= self._context.min_frames else 0)
@@ -36,8 +37,8 @@ class Stream:
     def flush(self) -> Floats:
         """Ends the clip, and returns the rest of its samples."""
         self._require_open()
-        self._feed.check_end()
         frames = self._dropped + self._held.shape[1]
+        self._feed.check_end(frames)
         rest = self._advance(self._held, clip_samples(self._context, frames) if frames else 0)
         self._ended = True
         return rest

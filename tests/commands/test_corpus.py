@@ -14,9 +14,9 @@ def batches(monkeypatch):
     """The frames of each clip in each call of `decode_features`."""
     calls, real = [], Vocoder.decode_features
 
-    def spy(self, mels, **options):
-        calls.append([mel.shape[1] for mel in mels])
-        return real(self, mels, **options)
+    def spy(self, clips):
+        calls.append([clip.shape[1] for clip in clips])
+        return real(self, clips)
 
     monkeypatch.setattr(Vocoder, "decode_features", spy)
     return calls
@@ -57,10 +57,10 @@ def test_short_clips_share_batches_of_bounded_size(cli, tiny, save, batches, ass
 def test_a_clip_that_the_model_refuses_does_not_take_its_batch_along(cli, tiny, save, monkeypatch, files):
     real = Vocoder.decode_features
 
-    def picky(self, mels, **options):
-        if any(mel.shape[1] == 20 for mel in mels):
+    def picky(self, clips):
+        if any(clip.shape[1] == 20 for clip in clips):
             raise VocoderError("it overflows.")
-        return real(self, mels, **options)
+        return real(self, clips)
 
     monkeypatch.setattr(Vocoder, "decode_features", picky)
     for frames in (10, 20, 30):

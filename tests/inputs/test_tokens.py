@@ -101,22 +101,22 @@ def test_mistakes_are_refused_with_their_cause(kind, value, options, message):
 
 def test_a_refused_push_changes_nothing():
     feed, whole = ATTENTIVE.feed(InputOptions(seed=3)), [level * 2 for level in LEVELS]
-    first = feed.accept(LEVELS)
+    first = feed.accept(LEVELS, 0)
     with pytest.raises(VocoderError, match="level 1, position 3 holds 100"):
-        feed.accept([[1], [2, 100], [4, 5, 6, 7]])
+        feed.accept([[1], [2, 100], [4, 5, 6, 7]], 4)
     with pytest.raises(VocoderError, match="multiple of 8"):
-        feed.check_end()
-    parts = [first, feed.accept([[], [], []]), feed.accept([[level] for level in LEVELS])]
-    feed.check_end()
+        feed.check_end(4)
+    parts = [first, feed.accept([[], [], []], 4), feed.accept([[level] for level in LEVELS], 4)]
+    feed.check_end(8)
     assert [np.hstack(parts).tolist()] == features(ATTENTIVE, whole, seed=3)
 
 
 @pytest.mark.parametrize(("push", "message"), [(TOKENS[:1], "began with 2"), ([TOKENS] * 2, "one clip")])
 def test_a_stream_keeps_its_shape(push, message):
     feed = DAC.feed(InputOptions())
-    feed.accept(TOKENS)
+    feed.accept(TOKENS, 0)
     with pytest.raises(VocoderError, match=message):
-        feed.accept(push)
+        feed.accept(push, 10)
 
 
 def test_noise_keys_are_exact_floats_that_never_repeat():

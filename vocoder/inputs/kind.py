@@ -41,12 +41,12 @@ class Clip(Protocol):
 class Feed:
     """Turns the pushes of one stream into features. This base class passes on ready-made ones."""
 
-    def accept(self, push: Any) -> Floats:
+    def accept(self, push: Any, first_frame: int) -> Floats:
         """A push that is refused changes nothing."""
         features: Floats = push
         return features
 
-    def check_end(self) -> None:
+    def check_end(self, frames: int) -> None:
         """Refuses to end the clip where the model cannot."""
 
 

@@ -72,7 +72,7 @@ class _MelFeed(Feed):
     intake: MelIntake
     bands: int
 
-    def accept(self, push: Any) -> Floats:
+    def accept(self, push: Any, first_frame: int) -> Floats:
         block = as_mel(push, "mel")
         if block.ndim != 2 or len(block) != self.bands:
             raise VocoderError(

@@ -123,10 +123,9 @@ def _check_options(options: InputOptions) -> None:
 class _TokenFeed(Feed):
     tokens: Tokens
     seed: int
-    frames: int = 0
     codebooks: int = 0  # of the pushes so far
 
-    def accept(self, push: Any) -> Floats:
+    def accept(self, push: Any, first_frame: int) -> Floats:
         rows = self.tokens.rows(push, "auto", "tokens")
         *batch, codebooks, frames = rows.shape
         if math.prod(batch) != 1:
@@ -137,13 +136,12 @@ class _TokenFeed(Feed):
                 "Push [codebooks, frames], with the same codebooks each time."
             )
         rows = rows.reshape(codebooks, frames)
-        self.tokens.check_range(rows, self.frames, "tokens")
-        features = self.tokens.features(rows, self.frames, self.seed)
-        self.frames, self.codebooks = self.frames + frames, codebooks
-        return features
+        self.tokens.check_range(rows, first_frame, "tokens")
+        self.codebooks = codebooks
+        return self.tokens.features(rows, first_frame, self.seed)
 
-    def check_end(self) -> None:
-        self.tokens.check_length(self.frames, "tokens")
+    def check_end(self, frames: int) -> None:
+        self.tokens.check_length(frames, "tokens")
 
 
 @dataclass(frozen=True)
