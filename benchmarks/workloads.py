@@ -26,13 +26,15 @@ from vocoder.timing import measure, once
 NAME = "bigvgan_v2_24khz_100band_256x"
 FRAMES_PER_SECOND = 24_000 / 256
 # What upstream's inference_e2e.py does, without its CUDA kernel, which takes a minute to build.
-UPSTREAM = """
+UPSTREAM_LOAD = """
 import json, numpy, soundfile, torch
 from bigvgan import AttrDict, BigVGAN
 device = "cuda" if torch.cuda.is_available() else "cpu"
 model = BigVGAN(AttrDict(json.load(open("config.json")))).to(device)
 model.load_state_dict(torch.load("bigvgan_generator.pt", map_location=device)["generator"])
 model.remove_weight_norm()
+"""
+UPSTREAM_DECODE = """
 with torch.inference_mode():
     audio = model.eval()(torch.tensor(numpy.load("clip.npy"), device=device)[None])
 soundfile.write("upstream.wav", audio.reshape(-1).cpu().numpy(), 24000)
@@ -73,7 +75,7 @@ def run(folder: Path, files: int, longest: float) -> None:
     np.save(folder / "clip.npy", mel[:, : round(longest * FRAMES_PER_SECOND)])
     decode = ("-m", "vocoder", "decode", "-m", ".", "--overwrite", "--layout", "bands-first")
     first, *later = (process_seconds(folder, *decode, "clip.npy") for _ in range(4))
-    theirs = min(process_seconds(folder, "-c", UPSTREAM) for _ in range(2))
+    theirs = min(process_seconds(folder, "-c", UPSTREAM_LOAD + UPSTREAM_DECODE) for _ in range(2))
     print(
         f"Whole process, {longest:g} s of audio: first {first:.2f} s, later {np.median(later):.2f} s, "
         f"upstream {theirs:.2f} s"
