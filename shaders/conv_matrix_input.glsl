@@ -50,8 +50,7 @@ void stage() {
         Stored value = activated(ahead[i]);
         if (has_fetch(i) && HALVES == 1) scratch[at] = value.low;
         if (has_fetch(i) && HALVES == 2) {
-            // Rounded by its bits: Mesa optimises a conversion to fp16 and back away, and the low half with it.
-            Octet high = widen(F32, Stored((value.low + 0x1000u) & ~0x1fffu, (value.high + 0x1000u) & ~0x1fffu));
+            Octet high = high_half(value);
             scratch[at] = narrow(F16, high).low;
             scratch[at + DOWN * PLANE] = narrow(F16, widen(F32, value) - high).low;
         }

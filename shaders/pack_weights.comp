@@ -48,9 +48,7 @@ void write_fragments(uint at, uint item) {
         arena_out[at + item] = narrow(Y_TYPE, values).low;
         return;
     }
-    // Rounded by its bits, for the reason that conv_matrix_input.glsl gives.
-    Stored bits = narrow(F32, values);
-    Octet high = widen(F32, Stored((bits.low + 0x1000u) & ~0x1fffu, (bits.high + 0x1000u) & ~0x1fffu));
+    Octet high = high_half(narrow(F32, values));
     arena_out[at + item + fragment * vectors] = narrow(F16, high).low;
     arena_out[at + item + (fragment + 1) * vectors] = narrow(F16, values - high).low;
 }

@@ -62,5 +62,11 @@ Stored narrow(uint type, Octet value) {
     return Stored(uvec4(narrow(type, a.xy), narrow(type, a.zw), narrow(type, b.xy), narrow(type, b.zw)), uvec4(0));
 }
 
+// The part of fp32 values that fp16 holds. Rounded by its bits: Mesa optimises a conversion to fp16 and
+// back away, and with it the low half that the caller wants.
+Octet high_half(Stored value) {
+    return widen(F32, Stored((value.low + 0x1000u) & ~0x1fffu, (value.high + 0x1000u) & ~0x1fffu));
+}
+
 // By its bits, because a driver may assume that floats are finite.
 bvec4 not_finite(vec4 value) { return equal(floatBitsToUint(value) & 0x7f800000u, uvec4(0x7f800000u)); }

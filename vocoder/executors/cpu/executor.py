@@ -13,7 +13,6 @@ from vocoder.executors.cpu import inverse_dft
 from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.chains import Chain, chained_levels
 from vocoder.executors.cpu.crew import Task, run_steps
-from vocoder.executors.cpu.kernel import Kernel
 from vocoder.executors.cpu.lowering import lower
 from vocoder.executors.cpu.tasks import Job, level_steps
 from vocoder.executors.executor import MAX_WINDOW_FRAMES, Executor
@@ -21,7 +20,6 @@ from vocoder.graph import ops
 from vocoder.graph.context import Piece
 from vocoder.graph.memory import plan_memory
 from vocoder.graph.node import Graph, Node
-from vocoder.graph.patterns import rewrite
 
 ARENA_VALUES = 1 << 26
 # For each thread, in a window of several pieces. More would only leave the cache.
@@ -41,9 +39,8 @@ class CpuExecutor(Executor):
 
     def __init__(self, graph: Graph, *, spectral_convs: bool = False) -> None:
         """`spectral_convs` is the fast way: tiles, FFTs and chains. Any real clip repays the preparing."""
-        if spectral_convs:
-            graph, _ = rewrite(graph, [inverse_dft.RULE])
-        super().__init__(graph)
+        super().__init__(graph, [inverse_dft.RULE] if spectral_convs else [])
+        graph = self.graph
         # A chain's tensors all exist at once, and no window bounds them where a clip is decoded whole.
         longest = len(graph.nodes) if self.context.divisible else 3
         self._levels = chained_levels(graph, longest if spectral_convs else 1)
@@ -58,7 +55,7 @@ class CpuExecutor(Executor):
         self._constants = {node: node.op.value for node in graph.uses if isinstance(node.op, ops.Constant)}
         self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="vocoder")
         with blas().single_threaded():
-            kernels = self._pool.map(lambda node: _lower(node, spectral_convs), graph.nodes[1:])
+            kernels = self._pool.map(lambda node: lower(node, spectral_convs), graph.nodes[1:])
             self._kernels = dict(zip(graph.nodes[1:], kernels, strict=True))
 
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
@@ -124,13 +121,6 @@ class CpuExecutor(Executor):
     def _store(self, tensors: _Tensors) -> None:
         piece = tensors.piece
         piece.out[:] = tensors.clips[self.graph.output][piece.start : piece.start + len(piece.out)]
-
-
-def _lower(node: Node, spectral_convs: bool) -> Kernel:
-    if isinstance(node.op, inverse_dft.InverseDft):
-        return inverse_dft.inverse_dft(node, node.op)
-    # A mel lies far from zero, and tiles would spread the rounding of that offset, which costs Vocos 5 dB.
-    return lower(node, spectral_convs and not isinstance(node.inputs[0].op, ops.Input))
 
 
 def _keep_temporaries_mapped() -> None:

@@ -8,6 +8,7 @@ from vocoder.executors.cpu import (
     conv,
     depthwise,
     filters,
+    inverse_dft,
     norms,
     pointwise,
     snake,
@@ -34,6 +35,7 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
     ops.Scores: attention.scores,
     ops.WeightedSum: attention.weighted_sum,
     ops.Attention: attention.attention,
+    inverse_dft.InverseDft: inverse_dft.inverse_dft,
     ops.OverlapAdd: filters.overlap_add,
     ops.Reduce: softmax.reduce,
     ops.Softmax: softmax.softmax,
@@ -42,7 +44,9 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
 }
 
 
-def lower(node: Node, spectral_convs: bool) -> Kernel:
-    if spectral_convs and isinstance(node.op, ops.Conv) and (size := spectral.best_tile(node.op)):
+def lower(node: Node, fast: bool) -> Kernel:
+    # A mel lies far from zero, and tiles would spread the rounding of that offset, which costs Vocos 5 dB.
+    may_tile = fast and not isinstance(node.inputs[0].op, ops.Input)
+    if may_tile and isinstance(node.op, ops.Conv) and (size := spectral.best_tile(node.op)):
         return spectral.spectral_conv(node, node.op, size)
     return KERNELS[type(node.op)](node, node.op)

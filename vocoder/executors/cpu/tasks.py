@@ -5,6 +5,7 @@ threads need larger blocks, and little work is best left to few threads.
 """
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from itertools import zip_longest
@@ -94,5 +95,8 @@ def _run_chain(chain: list[Job], sizes: list[int], block: range) -> None:
 
 
 def _drain(blocks: Iterator[Task]) -> None:
-    for block in blocks:
-        block()
+    try:
+        for block in blocks:
+            block()
+    finally:
+        deque(blocks, maxlen=0)  # after an error or Ctrl-C, the other threads stop too
