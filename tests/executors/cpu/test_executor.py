@@ -1,9 +1,7 @@
 import multiprocessing
-from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from vocoder.arrays import snr
 from vocoder.definition import Definition
@@ -11,18 +9,6 @@ from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph.rules import fuse
 from vocoder.mel.speech import speech_like_mel
-
-
-def test_overlapping_models_leave_blas_as_they_found_it():
-    def threads():
-        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
-
-    with threadpool_limits(2, "blas"), ExitStack() as second:
-        with blas().single_threaded():
-            second.enter_context(blas().single_threaded())
-        assert 1 in threads()
-        second.close()
-        assert threads() == {2}
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -51,3 +37,13 @@ def test_any_number_of_threads_gives_the_same_clips(monkeypatch, name, threads):
     executor.run(pieces[1:])
     for piece in pieces:
         assert snr(reference.run_clip(piece.features), piece.out) >= 90
+
+
+def test_a_full_size_whole_clip_model_gives_a_batch_the_audio_of_its_clips():
+    definition = Definition.seeded("wavtokenizer-small-75token")
+    executor = CpuExecutor(fuse(definition.graph)[0], spectral_convs=True)
+    batch = [
+        executor.whole(definition.architecture.takes.example_features(frames)) for frames in (40, 75, 130)
+    ]
+    executor.run(batch)
+    assert all(snr(executor.run_clip(piece.features), piece.out) >= 90 for piece in batch)

@@ -22,6 +22,7 @@ def test_blas_gets_its_threads_back_whichever_model_ends_last():
         with blas().single_threaded():
             pool.submit(second_model)
             began.wait()
+            assert 1 in {library["num_threads"] for library in threadpool_info()}
         may_end.set()
     assert threadpool_info() == before
 

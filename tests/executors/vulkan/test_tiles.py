@@ -54,3 +54,9 @@ def test_short_clips_split_the_channels_only_where_cores_would_idle(large_gpu):
 )
 def test_faked_matrices(driver, subgroup, mixed_dot, fake):
     assert quirks.fakes_matrices(driver, subgroup, mixed_dot) == fake
+
+
+@given(layers, st.integers(1, 10**5))
+def test_fp32_is_summed_in_one_order_at_every_length(large_gpu, layer, steps):
+    tile = plain_tile(layer._replace(halves=2), steps, 1, large_gpu)
+    assert tile.deep == 1 and not tile.paired

@@ -52,6 +52,8 @@ class CpuExecutor(Executor):
         _keep_temporaries_mapped()
         self._threads = blas().threads
         self._shared_frames = min(affordable, MAX_WINDOW_FRAMES, SHARED_FRAMES * self._threads)
+        if not self.context.divisible:  # attention would amplify the rounding of blocks that a batch changes
+            self._shared_frames = 0
         self._constants = {node: node.op.value for node in graph.uses if isinstance(node.op, ops.Constant)}
         self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="vocoder")
         with blas().single_threaded():

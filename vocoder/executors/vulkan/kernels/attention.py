@@ -36,8 +36,9 @@ def padded_keys(frames: int) -> int:
     return ceil_div(frames, KEY_UNIT) * KEY_UNIT
 
 
-def softmax_width(keys: int, device: Capabilities) -> int:
-    if device.kind == "software":  # where each further shader costs seconds
+def softmax_width(keys: int, target: Target) -> int:
+    # On a software driver each further shader costs seconds. In fp32 one order of sums keeps batches exact.
+    if target.capabilities.kind == "software" or target.precision == "fp32":
         return SOFTMAX_WIDTHS[-1]
     return next((width for width in SOFTMAX_WIDTHS if width >= keys), SOFTMAX_WIDTHS[-1])
 
@@ -53,7 +54,7 @@ def attention(node: Node, op: Attention, target: Target) -> Routine:
     def kernels(most: int) -> tuple[Kernel, Kernel, Kernel]:
         """For up to `most` keys, a power of two. Their number is an argument, so few shaders serve all."""
         scores, shares = replace(q, channels=most, wide=True), replace(v, channels=most)
-        widest = replace(scores, channels=softmax_width(most, target.capabilities))
+        widest = replace(scores, channels=softmax_width(most, target))
         along_rows = Softmax(log=False)
         share = softmax(widest.apply(along_rows).stored(wide=v.wide), along_rows, target)
         score = _product(q, scores, 1 / op.scale, target)

@@ -14,7 +14,7 @@ class Layer(NamedTuple):
     taps: int
     inputs: int
     columns: int
-    halves: int  # 2 where the input is split into high and low halves
+    halves: int  # 2 for an fp32 input, which matrices take as high and low halves
     pairable: bool = False  # its fragments can be added, which Karatsuba's products need
 
 
@@ -185,13 +185,16 @@ def plain_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> P
 
 
 def _plain_candidates(layer: Layer) -> Iterator[tuple[PlainTile, float]]:
-    """With few taps, a block needs more channels to be worth its barriers."""
+    """With few taps, a block needs more channels to be worth its barriers.
+
+    An fp32 input is summed in one order whatever the tile. Phases would amplify the rounding of any other
+    until a batch or a stream no longer matched a single clip.
+    """
     across, few_taps = _cheapest(layer.columns // 8), layer.taps < 3
-    yield (
-        PlainTile(8, across, 32, block=2 if few_taps else 1, paired=layer.inputs >= 128),
-        2 if few_taps else 1,
-    )
-    yield PlainTile(4, across, 16, block=4 if few_taps else 1), 1 if layer.inputs >= 64 else 0
+    any_order = layer.halves == 1 and layer.inputs >= 64
+    paired = any_order and layer.inputs >= 128
+    yield PlainTile(8, across, 32, block=2 if few_taps else 1, paired=paired), 2 if few_taps else 1
+    yield PlainTile(4, across, 16, block=4 if few_taps else 1), 1 if any_order else 0
     yield PlainTile(4, 2, 8, deep=8, block=16 if few_taps else 4), 0
 
 
