@@ -1,5 +1,6 @@
 """Runs a model on the device and at the precision that were asked for, or the best that prove right."""
 
+import os
 import threading
 import warnings
 import weakref
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, get_args
 
 from vocoder.definition import Definition
 from vocoder.errors import DeviceError, VocoderError, VocoderWarning
+from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Executor, PrecisionRequest
 from vocoder.graph.context import Piece
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from vocoder.executors.vulkan.gpu import Gpu
 
 PROMISED_SNR = 40.0  # dB, with default settings
+
+_engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
 
 
 def check_precision(precision: str, device: str) -> None:
@@ -51,6 +55,7 @@ class Engine:
         weakref.finalize(self, self._owned.close).atexit = False  # at exit, the system frees it sooner
         self._fp32: Executor | None = None  # for windows that overflow
         self._closed = False
+        self._disowned = False  # the executor belongs to the process that this one was forked from
         try:
             if open_gpu is None:
                 self._use_cpu()
@@ -61,12 +66,15 @@ class Engine:
         except BaseException:
             self._owned.close()
             raise
+        _engines.add(self)
 
     def run(self, requests: Sequence[Piece]) -> None:
         """Fills each request with finite samples, or raises."""
         with self._lock:
             if self._closed:
                 raise VocoderError(f"{self._name}: the model is closed. Load it again.")
+            if self._disowned:
+                self._restart()
             try:
                 self._run(requests)
             except DeviceError as error:
@@ -76,6 +84,22 @@ class Engine:
     def close(self) -> None:
         with self._lock:
             self._release()
+
+    def after_fork(self) -> None:
+        """In the child, where a driver's threads are gone, and so is any thread that was decoding."""
+        if self.gpu or self._lock.locked():
+            self._lock, self._disowned = threading.Lock(), True
+            self._owned.pop_all()  # closing would wait for those threads, or free the parent's memory
+            blas.cache_clear()  # its lock may have been held too
+
+    def _restart(self) -> None:
+        if self.gpu:
+            raise VocoderError(
+                f"{self._name}: the model was loaded on a GPU before this process was forked, and a GPU does "
+                'not survive a fork. Use the "spawn" start method, or load the model only after forking.'
+            )
+        self._use_cpu()
+        self._disowned = False
 
     def _run(self, requests: Sequence[Piece]) -> None:
         failed = self.executor.run(requests)
@@ -130,3 +154,12 @@ class Engine:
 
     def _warn(self, message: str) -> None:
         warnings.warn(f"{self._name}: {message}.", VocoderWarning, stacklevel=2)
+
+
+def _after_fork() -> None:
+    for engine in _engines:
+        engine.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,61 @@
+"""A model in a forked child works or says why not, and never hangs."""
+
+import multiprocessing
+import os
+import threading
+
+import pytest
+
+from vocoder import Vocoder, VocoderError
+from vocoder.arrays import snr
+
+pytestmark = [
+    pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
+    pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning"),
+]
+
+
+def succeeds_in_child(work):
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join(30)
+    child.kill()
+    return child.exitcode == 0
+
+
+def test_a_fork_during_another_threads_decode(small_bigvgan):
+    inside, forked = threading.Event(), threading.Event()
+    with Vocoder.load(small_bigvgan(), device="cpu") as model:
+        mel = model.takes.example(20)
+        expected = model.decode(mel)
+
+        def stall(pieces):
+            inside.set()
+            forked.wait()
+            return []
+
+        def work():
+            with model:
+                assert snr(expected, model.decode(mel)) >= 90
+
+        model.engine.executor.run_pieces = stall
+        thread = threading.Thread(target=model.decode, args=[mel])
+        thread.start()
+        inside.wait()
+        succeeded = succeeds_in_child(work)
+        forked.set()
+        thread.join()
+    assert succeeded
+
+
+def test_a_gpu_model_refuses_in_the_child_and_goes_on_in_the_parent(small_bigvgan, vulkan_device):
+    with Vocoder.load(small_bigvgan(), device="vulkan", precision="fp32") as model:
+        mel = model.takes.example(20)
+        expected = model.decode(mel)
+
+        def work():
+            with model, pytest.raises(VocoderError, match="spawn"):
+                model.decode(mel)
+
+        assert succeeds_in_child(work)
+        assert snr(expected, model.decode(mel)) >= 90
