@@ -1,5 +1,8 @@
 """The exceptions that reach users."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class VocoderError(Exception):
     """A failure that the user can act on. The message names the file, the cause and the fix."""
@@ -15,3 +18,12 @@ class DeviceError(VocoderError):
 
 class OutOfDeviceMemory(DeviceError):
     pass
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Names the input in the model's errors, which do not know the file that it came from."""
+    try:
+        yield
+    except VocoderError as error:
+        raise type(error)(f"{name}: {error}") from None

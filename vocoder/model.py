@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Self
 
 import numpy as np
@@ -124,13 +125,17 @@ class Vocoder:
         """[..., bands, frames] to [..., samples].
 
         A codec takes tokens in the mel's place: [..., codebooks, frames], or for SNAC a list of levels.
+        `layout` settles a shape that could be read in two ways.
         `lengths` gives each item's frames. Its padding is then ignored, and its audio ends in zeros.
         `seed` picks the noise of a model that adds some.
         """
         clips, shape, frames = self.takes.batch(mel, InputOptions(layout, mel_scale, seed), lengths)
-        audio = (np.empty if lengths is None else np.zeros)((len(clips), self.samples(frames)), np.float32)
-        outs = [row[: self.samples(clip.shape[1])] for clip, row in zip(clips, audio, strict=True)]
-        self._fill(clips, outs)
+        with self._explaining_memory(clips):
+            audio = (np.empty if lengths is None else np.zeros)(
+                (len(clips), self.samples(frames)), np.float32
+            )
+            outs = [row[: self.samples(clip.shape[1])] for clip, row in zip(clips, audio, strict=True)]
+            self._fill(clips, outs)
         return audio.reshape(*shape, -1)
 
     def decode_batch(
@@ -149,8 +154,9 @@ class Vocoder:
 
     def decode_features(self, clips: list[Floats]) -> list[Floats]:
         """As `decode_batch`, for clips that `takes` has already checked and converted."""
-        outs = [np.empty(self.samples(clip.shape[1]), np.float32) for clip in clips]
-        self._fill(clips, outs)
+        with self._explaining_memory(clips):
+            outs = [np.empty(self.samples(clip.shape[1]), np.float32) for clip in clips]
+            self._fill(clips, outs)
         return outs
 
     def stream(self, *, mel_scale: MelScale = "auto", seed: int = 0) -> Stream:
@@ -170,6 +176,18 @@ class Vocoder:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @contextmanager
+    def _explaining_memory(self, clips: list[Floats]) -> Iterator[None]:
+        try:
+            yield
+        except MemoryError:
+            if self.streams:
+                raise
+            raise VocoderError(
+                "This model decodes a clip whole, and this machine ran out of memory for "
+                f"{sum(clip.shape[1] for clip in clips):,} frames. Split the clip, and decode each part."
+            ) from None
 
     def _fill(self, clips: list[Floats], outs: list[Floats]) -> None:
         self.engine.run([Piece(clip, 0, out[:, None]) for clip, out in zip(clips, outs, strict=True)])

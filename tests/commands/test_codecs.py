@@ -57,6 +57,33 @@ def test_the_seed_is_part_of_an_output(cli, snac, monkeypatch):
     assert "another input, model or options" in cli(*line, status=1).err
 
 
+def test_the_seed_is_no_part_of_an_output_without_noise(cli, save, tiny):
+    save("a.npy")
+    for line in (("decode a.npy -m", tiny), ("decode -o b.wav", FILES / "tokens_bare.pt", "-m", DAC)):
+        cli(*line)
+        assert "already done" in cli(*line, "--seed 5").err
+
+
+def test_a_batch_that_fits_two_orders_needs_a_layout(cli, saved, files):
+    np.save("a.npy", np.ones((4, 2, 9), int))
+    line = ("decode a.npy -m", model := saved("vocos, encodec"))
+    assert "a.npy: its shape is (4, 2, 9)" in cli(*line, status=1).err
+    for layout, clips in (("codebooks-first", 2), ("batch-first", 4)):
+        cli(*line, f"--layout {layout} -o {layout}/")
+        assert len(files(layout)) == clips
+    cli("bench --frames 4 --batch 2 --seconds 0 -m", model)
+
+
+def test_a_clip_that_is_too_long_is_named(cli, wavtokenizer, monkeypatch):
+    def exhausted(self, pieces):
+        raise MemoryError
+
+    np.save("a.npy", np.ones(5000, int))
+    assert re.search(r"a\.npy: .*Compare a shorter", cli("compare a.npy -m", wavtokenizer, status=1).err)
+    monkeypatch.setattr("vocoder.executors.cpu.executor.CpuExecutor.run_pieces", exhausted)
+    assert re.search(r"a\.npy: .*Split the clip", cli("decode a.npy -m", wavtokenizer, status=1).err)
+
+
 def test_a_long_clip_of_a_whole_clip_model_is_not_cut(cli, wavtokenizer, monkeypatch):
     monkeypatch.setattr("vocoder.jobs.decode.BLOCK_FRAMES", 20)
     monkeypatch.setattr("vocoder.jobs.pipeline.BLOCK_FRAMES", 20)
@@ -116,8 +143,8 @@ def test_compare_reports_what_the_gpu_really_runs(cli, wavtokenizer, vulkan_devi
 
 def test_bench(cli, snac, wavtokenizer, monkeypatch):
     monkeypatch.setattr("vocoder.graph.layers.MAX_KEYS", 16)
-    report = json.loads(cli("bench --frames 9 --batch 2 --push 4 --seconds 0 --json -m", snac).out)
-    assert (report["fused"][0]["frames"], report["stream"]["push_frames"]) == (16, 8)
+    report = json.loads(cli("bench --frames 9 --batch 2 --push 3 --seconds 0 --json -m", snac).out)
+    assert (report["fused"][0]["frames"], report["stream"]["push_frames"]) == (16, 4)
     table = cli("bench --frames 16 --frames 17 --seconds 0 -m", wavtokenizer).out
     assert b"cannot stream" in table and table.count(b"too long") == 1  # for the naive path
 

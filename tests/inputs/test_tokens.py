@@ -14,14 +14,16 @@ from vocoder.inputs.mels import Mels
 from vocoder.inputs.noise_keys import noise_keys
 from vocoder.mel.recipe import MelRecipe
 
-SINGLE = Codebooks(24_000, 320, 100, (1,))
+SINGLE = Codebooks(24_000, 320, 100, (1,), codebooks_lead=True)
+DOUBLE = Codebooks(24_000, 320, 100, (1, 2), codebooks_lead=True)
 DAC = Codebooks(44_100, 512, 100, (1, 2, 3))
-ENCODEC = Codebooks(24_000, 320, 100, (2, 4), tells_count=True)
+ENCODEC = Codebooks(24_000, 320, 100, (2, 4), tells_count=True, codebooks_lead=True)
 SNAC = Levels(24_000, 512, 100, (4, 2, 1), window=1, noisy=False)
 ATTENTIVE = Levels(24_000, 512, 100, (4, 2, 1), window=8, noisy=True)
 MELS = Mels(MelRecipe(22_050, 1024, 256, 1024, 80, 0, 8000))
 
 TOKENS = np.arange(20).reshape(2, 10)
+CUBE = np.arange(40).reshape(4, 2, 5)
 LEVELS = [[1], [2, 3], [4, 5, 6, 7]]
 
 
@@ -51,6 +53,16 @@ def test_every_integer_type(dtype):
         (SINGLE, TOKENS[None], {}, TOKENS[:, None], (2,)),  # as WavTokenizer gives a batch
         (SINGLE, TOKENS[:, None], {}, TOKENS[:, None], (2,)),  # as transformers does
         (ENCODEC, TOKENS[:, None], {}, [TOKENS], (1,)),  # as Vocos takes one clip
+        (ENCODEC, CUBE[:, [0, 1, 0]], {}, CUBE.swapaxes(0, 1)[[0, 1, 0]], (3,)),
+        (ENCODEC, CUBE[:3], {}, CUBE[:3], (3,)),
+        (ENCODEC, CUBE, {"layout": "codebooks-first"}, CUBE.swapaxes(0, 1), (2,)),
+        (ENCODEC, CUBE, {"layout": "batch-first"}, CUBE, (4,)),
+        (DOUBLE, TOKENS[:, None], {"layout": "codebooks-first"}, [TOKENS], (1,)),
+        (DOUBLE, TOKENS[:1, None], {}, [TOKENS[:1]], (1,)),
+        (SINGLE, TOKENS, {}, TOKENS[:, None], (2,)),
+        (DAC, {"codes": TOKENS.tolist(), "text_ids": TOKENS[0], "sr": 8000}, {}, [TOKENS], ()),
+        (DAC, {"rows": list(TOKENS), "text": "hello"}, {}, [TOKENS], ()),
+        (SNAC, {"codes": LEVELS, "sr": np.array(8000)}, {}, [LEVELS], ()),
         (SNAC, [[level, level] for level in LEVELS], {}, [LEVELS, LEVELS], (2,)),
         (SNAC, dict(zip(("top", "mid", "low"), LEVELS, strict=True)), {}, [LEVELS], ()),
     ],
@@ -79,7 +91,17 @@ def test_coarse_levels_repeat():
         (DAC, TOKENS.T, {}, "--layout frames-first"),
         (DAC, TOKENS[0], {}, "(10,), but the model takes [codebooks, frames] with 1 to 3 codebooks"),
         (DAC, np.zeros((1, 4, 10), int), {}, "1 to 3 codebooks"),
-        (SINGLE, TOKENS, {}, "with 1 codebook"),
+        (SINGLE, TOKENS[:1].T, {}, "with 1 codebook. If the frames come first"),
+        (SINGLE, TOKENS[:1].T[None], {}, "or frames-first for"),
+        (ENCODEC, CUBE.swapaxes(1, 2), {}, "or frames-first for"),
+        (ENCODEC, CUBE, {}, "codebooks-first for [codebooks, batch, frames]"),
+        (ENCODEC, CUBE[:2], {}, "or batch-first for"),
+        (DOUBLE, TOKENS[:, None], {}, "fits two orders"),
+        (DOUBLE, TOKENS[None], {}, "fits two orders"),
+        (DAC, TOKENS, {"layout": "frames-first"}, "drop --layout frames-first"),
+        (MELS, np.zeros((80, 9)), {"layout": "batch-first"}, "is for tokens"),
+        (SINGLE, {"codes": TOKENS / 1, "text_ids": TOKENS[0]}, {}, "floats"),
+        (DAC, {"a": TOKENS, "b": TOKENS}, {}, "tokens: the model takes one array"),
         (ENCODEC, TOKENS[:1], {}, "2 or 4 codebooks"),
         (DAC, TOKENS[:, :0], {}, "empty"),
         (SNAC, LEVELS[::-1], {}, "coarse to fine, with lengths in the ratio 1 : 2 : 4"),
@@ -132,7 +154,9 @@ def test_lengths_make_padding_irrelevant(define, small_codec):
         batch = model.takes.example(16, (2,))
         for array in batch if isinstance(batch, list) else [batch]:
             array[1, ..., array.shape[-1] // 2 :] = -100
-        for frames, audio in zip((16, 8), model.decode(batch, lengths=[16, 8]), strict=True):
+        for frames, audio in zip(
+            (16, 8), model.decode(batch, lengths=[16, 8], layout="batch-first"), strict=True
+        ):
             alone = model.decode(model.takes.example(frames))
             assert snr(alone, audio[: len(alone)]) >= 90 and not audio[len(alone) :].any()
         with pytest.raises(VocoderError, match="no encoders"):

@@ -29,7 +29,9 @@ class VocosEncodec(Vocos):
                 "`adanorm_num_embeddings` is less than the number of bandwidths. Correct the config"
             )
         counts = tuple(CODEBOOKS_BY_KBPS[bandwidth] for bandwidth in bandwidths)
-        return Codebooks(FRAME_RATE * self.hop, self.hop, CODEBOOK_SIZE, counts, tells_count=True)
+        return Codebooks(
+            FRAME_RATE * self.hop, self.hop, CODEBOOK_SIZE, counts, tells_count=True, codebooks_lead=True
+        )
 
     def forward(self, features: Node, weights: Weights) -> Node:
         codebooks = self.takes.codebooks

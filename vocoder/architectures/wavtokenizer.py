@@ -27,7 +27,8 @@ class WavTokenizer(Vocos):
         extractor = part(settings, "feature_extractor", "EncodecFeatures")
         size = extractor.integer("vq_bins", MAX_CODEBOOK_SIZE, 16_384)
         counts = tuple(range(1, extractor.integer("num_quantizers", MAX_CODEBOOKS, 1) + 1))
-        return Codebooks(settings.integer("sample_rate", MAX_RATE, 24_000), self.hop, size, counts)
+        sample_rate = settings.integer("sample_rate", MAX_RATE, 24_000)
+        return Codebooks(sample_rate, self.hop, size, counts, codebooks_lead=True)
 
     def check_groups(self, settings: Settings) -> None:
         if self.width % self.groups:
@@ -76,7 +77,8 @@ class TransformersWavTokenizer(WavTokenizer):
             settings.refuse(f"its upsampling ratios multiply to more than {MAX_FFT // 4}. Correct the config")
         self.check_groups(settings)
         size = settings.integer("codebook_size", MAX_CODEBOOK_SIZE, 4096)
-        self.takes = Codebooks(settings.integer("sampling_rate", MAX_RATE, 24_000), self.hop, size, (1,))
+        sample_rate = settings.integer("sampling_rate", MAX_RATE, 24_000)
+        self.takes = Codebooks(sample_rate, self.hop, size, (1,), codebooks_lead=True)
 
     def window(self, weights: Weights) -> Floats:
         return np.hanning(self.n_fft + 1)[:-1].astype(np.float32)

@@ -1,7 +1,7 @@
 """`compare`: is the fast path right, on this GPU and this checkpoint?"""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 from vocoder.commands import options
 from vocoder.commands.console import UsageError, print_json, print_table, say
-from vocoder.errors import DeviceError, VocoderError
+from vocoder.errors import DeviceError, VocoderError, blaming
 
 if TYPE_CHECKING:
     from vocoder.diagnostics.comparison import PathReport
@@ -63,7 +63,7 @@ def compare(
         [features] = clips[0].blocks(clips[0].frames)
     else:
         features = takes.example_features(BUILT_IN_FRAMES, seed)
-    with _gpu_if_any(device, precision) as gpu:
+    with _gpu_if_any(device, precision) as gpu, blaming(str(input)) if input else nullcontext():
         reports = compare_paths(definition, features, gpu, precision)
     passed = all(report.passed for report in reports)
     if json:

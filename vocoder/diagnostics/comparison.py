@@ -11,7 +11,7 @@ import numpy as np
 from vocoder.arrays import Floats, nmse, snr
 from vocoder.definition import Definition
 from vocoder.diagnostics.layers import LayerReport, compare_layers
-from vocoder.errors import DeviceError
+from vocoder.errors import DeviceError, VocoderError
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Executor, PrecisionRequest
 from vocoder.graph.node import Graph
@@ -63,6 +63,11 @@ def compare_paths(
     with ExitStack() as stack:
         reference = stack.enter_context(closing(CpuExecutor(definition.graph)))
         clip_samples(reference.context, features.shape[1])
+        if features.shape[1] > (longest := reference.context.max_frames):
+            raise VocoderError(
+                f"This model decodes a clip whole, and the naive reference takes {longest} frames at most, "
+                f"not {features.shape[1]}. Compare a shorter clip."
+            )
         expected = reference.whole(features)
         seconds = once(lambda: reference.run([expected]))
 

@@ -36,15 +36,14 @@ class StreamSpeed:
 
 def time_decode(model: Vocoder, frames: int, batch: int, seconds: float) -> DecodeSpeed:
     frames = model.takes.usable_frames(frames)
-    decode = partial(model.decode, model.takes.example(frames, (batch,)), layout="bands-first")
+    decode = partial(model.decode, model.takes.example(frames, (batch,)), layout=model.takes.example_layout)
     first, steady = once(decode), measure(decode, seconds)
     rate = batch * model.samples(frames) / steady.median
     return DecodeSpeed(frames, batch, first, steady.median, steady.p95, rate / model.sample_rate, rate)
 
 
 def time_stream(model: Vocoder, push_frames: int, seconds: float) -> StreamSpeed:
-    push_frames = model.takes.usable_frames(push_frames)
-    block = model.takes.example(push_frames)
+    push_frames, block = model.takes.example_push(push_frames)
 
     def first_audio() -> None:
         stream = model.stream(mel_scale="as-is")

@@ -1,6 +1,6 @@
 """One view of PyTorch and safetensors files: tensors by dotted name, read on demand."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,33 +12,40 @@ MAX_ENTRIES = 500_000
 MAX_DEPTH = 8
 MAX_NAME = 256
 
+Leaf = Callable[[str, object], StoredTensor | None]  # the tensor that a named value stands for, if any
+
+
+def only_tensors(name: str, value: object) -> StoredTensor | None:
+    return value if isinstance(value, StoredTensor) else None
+
 
 @contextmanager
-def open_tensors(path: Path, expected: str) -> Iterator[dict[str, StoredTensor]]:
+def open_tensors(path: Path, expected: str, leaf: Leaf = only_tensors) -> Iterator[dict[str, StoredTensor]]:
     """The file's tensors; a bare one is named "". `expected` says what the file should be."""
     with reading(path), path.open("rb") as file:
         head = read_signature(path)
         if is_safetensors(head):
-            yield _flatten(read_safetensors(file))
+            yield flatten(read_safetensors(file), leaf)
         elif is_torch_file(head):
-            yield _flatten(read_torch_file(file))
+            yield flatten(read_torch_file(file), leaf)
         else:
             raise BadFile(f"this is not {expected}. Check that it is the right file.")
 
 
-def _flatten(saved: object) -> dict[str, StoredTensor]:
+def flatten(saved: object, leaf: Leaf) -> dict[str, StoredTensor]:
     tensors = {}
     level = [("", saved)]
     entries = 0
     for _ in range(MAX_DEPTH):
         below = []
         for name, value in level:
-            if isinstance(value, StoredTensor):
-                tensors[name] = value
-            elif isinstance(value, dict | list | tuple):
+            if isinstance(value, dict | list | tuple):
                 entries += len(value)  # a container that is referred to twice counts twice
                 if entries > MAX_ENTRIES:
                     raise BadFile(f"it has over {MAX_ENTRIES:,} entries. Save the state_dict alone.")
+            if tensor := leaf(name, value):
+                tensors[name] = tensor
+            elif isinstance(value, dict | list | tuple):
                 prefix = f"{name}." if name else ""
                 items = value.items() if isinstance(value, dict) else enumerate(value)
                 below += [((prefix + str(key)[:MAX_NAME])[:MAX_NAME], item) for key, item in items]

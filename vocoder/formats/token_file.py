@@ -1,45 +1,48 @@
-"""Finds a codec's tokens among a file's arrays."""
+"""Finds a codec's tokens among named arrays: a file's, or those of a mapping that a caller passed."""
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
+
+import numpy as np
 
 from vocoder.arrays import Array
-from vocoder.formats.array_file import could_be_tokens, listed, open_arrays
-from vocoder.formats.reading import BadFile
+from vocoder.errors import VocoderError
+from vocoder.foreign import as_array, is_float
+from vocoder.formats.array_file import Stored, could_be_tokens, listed, open_arrays
+from vocoder.formats.inert_pickle import Placeholder
+from vocoder.formats.reading import MAX_AXES, BadFile, StoredTensor
+from vocoder.formats.tensor_file import flatten
 
-Name = TypeVar("Name")
+_TOKEN_NAME = re.compile(r"((audio|acoustic|codec|discrete)_)?(code|token)s?([._]?\d+)?", re.IGNORECASE)
+# Stands for an array that we do not read. Left out, it would let a lesser array pass for the tokens.
+_PICKLED = StoredTensor((), np.dtype(object), lambda: np.empty((), object))
 
 
 def read_tokens(path: Path, key: str | None, count: int) -> list[Array]:
-    """The `count` arrays of tokens in the order of their names, or a bare array of any type.
+    """The `count` arrays of tokens in the order of their names. Their type is yet to be checked.
 
     `key` is the name of the one array, or how the names of several begin.
     """
-    with open_arrays(path, "tokens") as arrays:
-        if "" in arrays:
-            return [arrays[""].read()]
-        found = integer = {name: stored for name, stored in arrays.items() if could_be_tokens(stored)}
-        if not integer:
-            raise BadFile(
-                f"this model is a codec's decoder and takes integer tokens, but no array in it holds any: "
-                f"{listed(arrays)}. Save tokens as integer arrays or tensors; for a mel, pick a mel model."
-            )
-        if key is not None:
-            found = {n: s for n, s in integer.items() if n == key or (count > 1 and n.startswith(key))}
-        elif len(found) > count or (count == 1 and len(arrays) > 1):
-            # A lone number among other arrays is a length or a sample rate.
-            found = {name: stored for name, stored in found.items() if math.prod(stored.shape) > 1}
-        if len(found) != count:
-            wanted = "one array of tokens" if count == 1 else f"{count} levels of tokens"
-            choice = "its name" if count == 1 else "the start of their names"
-            raise BadFile(
-                f"the model takes {wanted}, and its integer arrays are {listed(integer)}. "
-                f"Use the codec that made them, or pass --key with {choice}."
-            )
-        return [found[name].read() for name in in_name_order(found)]
+    with open_arrays(path, "tokens", partial(_as_tensor, _saved, key, count)) as arrays:
+        return _pick(arrays, key, count)
+
+
+def pick_tokens(mapping: Mapping[Any, object], count: int, name: str) -> list[Array]:
+    """As `read_tokens`, from a dict or an open .npz."""
+    entries = {}
+    for key in mapping:
+        try:
+            entries[key] = mapping[key]
+        except ValueError:  # NumPy does not unpickle
+            entries[key] = _PICKLED
+    try:
+        return _pick(flatten(entries, partial(_as_tensor, partial(_passed, name), None, count)), None, count)
+    except BadFile as error:
+        raise VocoderError(f"{name}: {error}") from None
 
 
 def holds_tokens(path: Path) -> bool:
@@ -47,6 +50,99 @@ def holds_tokens(path: Path) -> bool:
         return any(map(could_be_tokens, arrays.values()))
 
 
-def in_name_order(names: Iterable[Name]) -> list[Name]:
+def _pick(arrays: Mapping[str, Stored], key: str | None, count: int) -> list[Array]:
+    found = arrays if "" in arrays else _candidates(arrays, key, count)
+    for name, stored in found.items():
+        if stored.dtype.hasobject:
+            raise BadFile(
+                f"{repr(name) if name else 'it'} is a pickled list or NumPy array, but only tensors are read "
+                "from PyTorch files, and plain arrays from .npz. Convert it with torch.tensor or numpy.array."
+            )
+    if len(found) == count or "" in found:
+        return [found[name].read() for name in sorted(found, key=_name_order)]
+    if not any(map(could_be_tokens, arrays.values())):
+        raise BadFile(
+            f"this model is a codec's decoder and takes integer tokens, but no array in it holds any: "
+            f"{listed(arrays)}. Save tokens as integer arrays or tensors; for a mel, pick a mel model."
+        )
+    wanted = "one array of tokens" if count == 1 else f"{count} levels of tokens"
+    choice = "its name" if count == 1 else "the start of their names"
+    unmatched = "" if key is None else f"--key {key} matches {len(found)}, but "
+    raise BadFile(
+        f"{unmatched}the model takes {wanted}, and its arrays are {listed(arrays)}. Use the codec that made "
+        f"them, or say which: --key takes {choice}, and in Python pass the tokens alone."
+    )
+
+
+def _candidates(arrays: Mapping[str, Stored], key: str | None, count: int) -> Mapping[str, Stored]:
+    """The arrays that are the tokens beyond doubt, if there are `count` of them."""
+    if key is not None:
+        named = {n: s for n, s in arrays.items() if n == key or (count > 1 and n.startswith(key))}
+    else:
+        named = {n: s for n, s in arrays.items() if _TOKEN_NAME.fullmatch(n)}
+    if len(named) == count or (named and count == 1):
+        return named
+    pool = named if named or key is not None else arrays
+    found = {name: stored for name, stored in pool.items() if could_be_tokens(stored)}
+    if len(found) > count or (count == 1 and len(arrays) > 1):
+        # A lone number among other arrays is a length or a sample rate.
+        found = {name: stored for name, stored in found.items() if math.prod(stored.shape) > 1}
+    if not found:
+        return {name: stored for name, stored in pool.items() if stored.dtype.hasobject}
+    # The lengths of several levels vouch for them. One array has only its lack of rivals.
+    return {} if count == 1 and any(map(_is_rival, pool.values())) else found
+
+
+def _is_rival(stored: Stored) -> bool:
+    return stored.dtype.hasobject or (is_float(stored.dtype) and math.prod(stored.shape) > 1)
+
+
+def _as_tensor(
+    convert: Callable[[Any], StoredTensor | None], key: str | None, count: int, name: str, value: object
+) -> StoredTensor | None:
+    """A list of equal rows, one for each codebook, is one array, unless `key` may name one of them."""
+    if count == 1 and key in (None, name) and isinstance(value, list | tuple):
+        rows = [row for item in value if (row := convert(item))]
+        forms = {(row.shape, row.dtype) for row in rows}
+        if len(rows) == len(value) and len(forms) == 1 and len(rows[0].shape) == 1:
+            shape = (len(rows), *rows[0].shape)
+            return StoredTensor(shape, rows[0].dtype, lambda: np.stack([row.read() for row in rows]))
+    return convert(value)
+
+
+def _saved(value: object) -> StoredTensor | None:
+    """Of a value in a PyTorch or safetensors file."""
+    if isinstance(value, StoredTensor):
+        return value
+    is_ndarray = isinstance(value, Placeholder) and value.name.endswith(("._reconstruct", "._frombuffer"))
+    return _PICKLED if is_ndarray or _lists_numbers(value, least=2) else None
+
+
+def _passed(name: str, value: object) -> StoredTensor | None:
+    """Of a value in a caller's mapping."""
+    if isinstance(value, StoredTensor):
+        return value
+    if _lists_numbers(value, least=1):
+        try:
+            value = np.array(value)
+        except ValueError:  # ragged, as levels are
+            return None
+    if not (hasattr(value, "__array__") or hasattr(value, "__dlpack__")):
+        return None
+    array = as_array(value, name)
+    return StoredTensor(array.shape, array.dtype, lambda: array)
+
+
+def _lists_numbers(value: object, least: int) -> bool:
+    """Whether it is nested lists of at least that many numbers, going by the first item of each."""
+    size = 1
+    for depth in range(MAX_AXES):
+        if not (isinstance(value, list | tuple) and value):
+            return depth > 0 and size >= least and isinstance(value, int | float | np.number)
+        size, value = size * len(value), value[0]
+    return False
+
+
+def _name_order(name: str) -> str:
     """Numbers count by their value, so that `arr_10` follows `arr_9`."""
-    return sorted(names, key=lambda name: re.sub(r"\d+", lambda number: number[0].zfill(9), str(name)))
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), name)

@@ -1,5 +1,6 @@
 """Tokens at one rate: [codebooks, frames]."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from vocoder.arrays import Array, Floats
 from vocoder.errors import VocoderError
-from vocoder.formats.token_file import read_tokens
+from vocoder.formats.token_file import pick_tokens, read_tokens
 from vocoder.inputs.tokens import ABSENT, Tokens, integers
 from vocoder.mel.layout import Layout
 
@@ -16,6 +17,7 @@ from vocoder.mel.layout import Layout
 class Codebooks(Tokens):
     counts: tuple[int, ...]  # how many of the leading codebooks a clip may use
     tells_count: bool = False  # a last row of features holds the place of the clip's count in `counts`
+    codebooks_lead: bool = False  # the codec's own package gives [codebooks, batch, frames]
 
     row_word = "codebook"
 
@@ -23,20 +25,23 @@ class Codebooks(Tokens):
         self.codebooks = max(self.counts)
         self.channels = self.codebooks + self.tells_count
 
-    def rows(self, value: object, layout: Layout, name: str) -> Array:
-        given = rows = integers(value, name)
-        if rows.ndim == 1 and self.codebooks == 1:
-            return rows[None]
-        if rows.ndim >= 2 and layout == "frames-first":
-            rows = rows.swapaxes(-1, -2)
+    def rows(self, value: object, layout: Layout | None, name: str) -> Array:
+        if isinstance(value, Mapping):  # such as an open .npz
+            [value] = pick_tokens(value, 1, name)
+        given = integers(value, name)
+        rows = self._arranged(given, layout, name)
         if rows.ndim >= 2 and rows.shape[-2] in self.counts:
             return rows
-        # WavTokenizer and Vocos put the codebooks before the batch. Taken only where nothing else is meant.
-        if rows.ndim == 3 and len(rows) in self.counts and 1 in (self.codebooks, rows.shape[1]):
-            return rows.swapaxes(0, 1)
-        advice = "Use the codec that made the tokens, and put any batch axes first"
-        if rows.ndim >= 2 and rows.shape[-1] in self.counts:  # not guessed, since short clips fit either way
-            advice = "If the frames come first, pass --layout frames-first"
+        advice = "Use the codec that made the tokens"
+        if given.ndim >= 2:
+            if given.shape[-2] in self.counts:
+                advice = f"They fit as they are, so drop --layout {layout}"
+            elif given.shape[-1] in self.counts:  # not guessed, since short clips fit either way
+                advice = (
+                    f"If the frames come first, {'pass --layout frames-first' if layout else 'transpose it'}"
+                )
+            elif len(given) in self.counts and layout:
+                advice += ", or if the codebooks come before the batch, pass --layout codebooks-first"
         raise VocoderError(
             f"{name}: its shape is {given.shape}, but the model takes [codebooks, frames] with "
             f"{self._counts()}. {advice}."
@@ -61,6 +66,36 @@ class Codebooks(Tokens):
 
     def facts(self) -> dict[str, dict[str, object]]:
         return {"tokens": {"codebooks": self.counts, "codebook_size": self.size}}
+
+    def _arranged(self, given: Array, layout: Layout | None, name: str) -> Array:
+        """With the batch axes first and the frames last, as far as the layout or the shape tells."""
+        if given.ndim < 2:
+            return given[None] if self.codebooks == 1 else given
+        if layout == "frames-first":
+            return given.swapaxes(-1, -2)
+        if layout == "codebooks-first":
+            return np.moveaxis(given, 0, -2)
+        if given.ndim == 2 and self.codebooks == 1 and len(given) > 1:
+            # [batch, frames], but a column is more likely one clip.
+            return given[:, None] if given.shape[1] > 1 or layout == "batch-first" else given
+        if given.ndim != 3 or not self.codebooks_lead or layout == "batch-first":
+            return given
+        first, second, last = given.shape
+        if first not in self.counts or first == second == 1:
+            return given
+        if second in self.counts:
+            if layout is None:  # a stream takes one clip, and says so
+                return given.swapaxes(0, 1) if second == 1 else given
+            other = "batch-first for [batch, codebooks, frames]"
+        elif last in self.counts and second > 1 and layout == "auto":
+            other = "frames-first for [batch, frames, codebooks]"
+        else:
+            return given.swapaxes(0, 1)
+        raise VocoderError(
+            f"{name}: its shape is {given.shape}, which fits two orders of axes. Pass --layout (in Python, "
+            "layout=) codebooks-first for [codebooks, batch, frames], as the codec's own package gives them, "
+            f"or {other}."
+        )
 
     def _counts(self) -> str:
         *fewer, most = sorted(set(self.counts))

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Protocol
+from typing import Any, BinaryIO, ClassVar, NamedTuple, Protocol
 
 from vocoder.arrays import Floats
 from vocoder.mel.intake import MelScale
@@ -54,6 +54,8 @@ class InputKind(ABC):
     sample_rate: int  # of the audio
     hop: int  # samples per frame
     channels: int  # of the features
+    noisy: bool = False  # whether the seed changes the audio
+    example_layout: ClassVar[Layout] = "bands-first"  # settles the axes of an `example`
 
     @abstractmethod
     def batch(self, value: object, options: InputOptions, lengths: object = None, name: str = "") -> Batch:
@@ -86,5 +88,9 @@ class InputKind(ABC):
         """The least length from `frames` on that a clip may have."""
         return frames
 
+    def example_push(self, frames: int) -> tuple[int, Any]:
+        """The least length from `frames` on that a stream takes at once, and an input of that length."""
+        return frames, self.example(frames)
+
     def example_features(self, frames: int, seed: int = 0) -> Floats:
-        return self.batch(self.example(frames), InputOptions("bands-first", "as-is", seed)).clips[0]
+        return self.batch(self.example(frames), InputOptions(self.example_layout, "as-is", seed)).clips[0]

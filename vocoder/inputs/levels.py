@@ -9,7 +9,7 @@ import numpy as np
 
 from vocoder.arrays import Array, Floats
 from vocoder.errors import VocoderError
-from vocoder.formats.token_file import in_name_order, read_tokens
+from vocoder.formats.token_file import pick_tokens, read_tokens
 from vocoder.inputs.noise_keys import KEY_ROWS, noise_keys
 from vocoder.inputs.tokens import Tokens, integers
 from vocoder.mel.layout import Layout
@@ -28,9 +28,9 @@ class Levels(Tokens):
         self.multiple = math.lcm(self.step, self.window)  # of frames, in any clip
         self.channels = len(self.strides) + KEY_ROWS * self.noisy
 
-    def rows(self, value: object, layout: Layout, name: str) -> Array:
+    def rows(self, value: object, layout: Layout | None, name: str) -> Array:
         if isinstance(value, Mapping):  # such as an open .npz
-            value = self._by_length([integers(value[key], name) for key in in_name_order(value)])
+            value = self._by_length(pick_tokens(value, len(self.strides), name))
         if not isinstance(value, (list, tuple)):
             raise self._misfit(name, f"it is one array of shape {integers(value, name).shape}")
         if len(value) != len(self.strides):
@@ -54,8 +54,7 @@ class Levels(Tokens):
         return features
 
     def read(self, path: Path, key: str | None) -> object:
-        arrays = read_tokens(path, key, len(self.strides))
-        return self._by_length(arrays) if len(arrays) == len(self.strides) else arrays[0]
+        return self._by_length(read_tokens(path, key, len(self.strides)))
 
     def stride(self, row: int) -> int:
         return self.strides[row]
@@ -76,6 +75,10 @@ class Levels(Tokens):
         counts = [self.usable_frames(frames) // stride for stride in self.strides]
         return [np.tile(self.random_tokens(row, count), (*batch, 1)) for row, count in enumerate(counts)]
 
+    def example_push(self, frames: int) -> tuple[int, list[Array]]:
+        frames += -frames % self.step
+        return frames, [self.random_tokens(row, frames // stride) for row, stride in enumerate(self.strides)]
+
     def describe(self) -> str:
         return f"{len(self.strides)} levels of {self.size}"
 
@@ -84,10 +87,10 @@ class Levels(Tokens):
             "tokens": {"strides": self.strides, "codebook_size": self.size, "frame_multiple": self.multiple}
         }
 
-    def _by_length(self, arrays: list[Array]) -> list[Array]:
+    def _by_length(self, arrays: list[Array]) -> object:
         """Names need not say which level is which, since lengths do. Equally long levels keep their order."""
         if len(arrays) != len(self.strides):
-            return arrays
+            return arrays[0]  # a bare one, to be refused as such
         places = sorted(range(len(arrays)), key=lambda level: -self.strides[level])
         ordered = sorted(arrays, key=lambda array: array.size)
         return [ordered[places.index(level)] for level in range(len(arrays))]

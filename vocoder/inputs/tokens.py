@@ -30,10 +30,11 @@ class Tokens(InputKind):
     size: int  # of each codebook
 
     row_word: ClassVar[str]  # what messages call a row
+    example_layout = "batch-first"
 
     @abstractmethod
-    def rows(self, value: object, layout: Layout, name: str) -> Array:
-        """[..., codebooks, frames] of integers, whose range is yet to be checked."""
+    def rows(self, value: object, layout: Layout | None, name: str) -> Array:
+        """[..., codebooks, frames] of integers, whose range is yet to be checked. A push has no layout."""
 
     @abstractmethod
     def features(self, rows: Array, first_frame: int, seed: int) -> Floats:
@@ -126,7 +127,7 @@ class _TokenFeed(Feed):
     codebooks: int = 0  # of the pushes so far
 
     def accept(self, push: Any, first_frame: int) -> Floats:
-        rows = self.tokens.rows(push, "auto", "tokens")
+        rows = self.tokens.rows(push, None, "tokens")
         *batch, codebooks, frames = rows.shape
         if math.prod(batch) != 1:
             raise VocoderError(f"A stream takes one clip, but this push has the batch axes {batch}.")

@@ -39,9 +39,7 @@ class DecodeJob(AudioJob):
             reading.layout,
             reading.mel_scale,
         )
-        seed = (
-            [reading.seed] if reading.seed else []
-        )  # outputs of version 0.1, which had none, still count as done
+        seed = [reading.seed] if reading.seed and takes.noisy else []
         return [
             Recording(
                 clip.name,

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from vocoder.arrays import Floats
-from vocoder.errors import DeviceError, VocoderError
+from vocoder.errors import DeviceError, VocoderError, blaming
 from vocoder.inputs.kind import Feed
 from vocoder.jobs.lazy_model import LazyModel
 from vocoder.jobs.naming import PIPE
@@ -99,7 +99,10 @@ class Pipeline:
                 for whole in group:
                     self._decode_group(model, [whole], defer)
             else:
-                with reporting_failure(self._report, group[0].recording.share), _blaming(group[0].recording):
+                with (
+                    reporting_failure(self._report, group[0].recording.share),
+                    blaming(group[0].recording.name),
+                ):
                     raise
         else:
             defer(partial(self._write_group, model, group, iter(clips)))
@@ -125,25 +128,16 @@ class Pipeline:
             with open_sink(recording, model, self._options) as sink:
                 with reading as blocks, writing_behind(may_block=recording.target == PIPE) as defer:
                     for channels in blocks:
-                        with _blaming(recording):
+                        with blaming(recording.name):
                             samples = list(map(Stream.push, streams, channels))
                         defer(partial(sink.write, samples))
                         if recording.frames:
                             step = min(left, recording.share * channels[0].shape[1] / recording.frames)
                             left -= step
                             self._report(Advanced(step))
-                    with _blaming(recording):
+                    with blaming(recording.name):
                         samples = [stream.flush() for stream in streams]
                     defer(partial(sink.write, samples))
                 written = sink.finish()
             self._report(written)
         self._report(Advanced(left))
-
-
-@contextmanager
-def _blaming(recording: Recording) -> Iterator[None]:
-    """The model's errors do not know which file it was given."""
-    try:
-        yield
-    except VocoderError as error:
-        raise type(error)(f"{recording.name}: {error}") from None

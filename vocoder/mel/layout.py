@@ -1,10 +1,10 @@
-"""Which axis of a mel holds the bands."""
+"""The orders that an input's axes can be declared in, and which axis of a mel holds the bands."""
 
 from typing import Literal, get_args
 
 from vocoder.errors import VocoderError
 
-Layout = Literal["auto", "bands-first", "frames-first"]
+Layout = Literal["auto", "bands-first", "frames-first", "batch-first", "codebooks-first"]
 _LAYOUTS = get_args(Layout)
 
 
@@ -16,6 +16,10 @@ def check_layout(layout: str) -> None:
 def is_bands_first(shape: tuple[int, ...], bands: int, layout: Layout, name: str) -> bool:
     """True for [..., bands, frames] and False for [..., frames, bands]. Refuses any other shape."""
     check_layout(layout)
+    if layout in ("batch-first", "codebooks-first"):
+        raise VocoderError(
+            f"{name}: the layout {layout} is for tokens. A mel is bands-first or frames-first."
+        )
     if len(shape) < 2:
         raise VocoderError(
             f"{name}: its shape is {shape}, but a mel is [bands, frames]. "
