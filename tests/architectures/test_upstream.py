@@ -29,7 +29,7 @@ def test_numpy(define, upstream, any_case):
     definition = define(any_case)
     pairs = upstream(definition)
     assert pairs[-1][1].std() > 0.02  # a wrong decoder would pass on silence
-    assert_matches(CpuExecutor(fuse(definition.graph)[0], spectral_convs=True), pairs, 70)
+    assert_matches(CpuExecutor(fuse(definition.graph)[0], fast=True), pairs, 70)
 
 
 def test_numpy_naive(define, upstream, small_model):

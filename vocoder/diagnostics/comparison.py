@@ -95,7 +95,7 @@ def compare_paths(
 
         reports = [report("naive CPU", reference, Counter())]
         if gpu is None:
-            cpu = stack.enter_context(closing(CpuExecutor(fused, spectral_convs=True)))
+            cpu = stack.enter_context(closing(CpuExecutor(fused, fast=True)))
             return [*reports, report("fused CPU", cpu, fusions)]
         with closing(_on_gpu(gpu, definition.graph, definition, "fp32")) as executor:
             reports.append(report("naive GPU", executor, Counter()))

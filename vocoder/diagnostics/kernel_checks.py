@@ -77,7 +77,7 @@ def check_kernel(case: Case, variant: Variant, gpu: "Gpu | None") -> KernelCheck
         expected = cpu.run_clip(x)
 
     if gpu is None:
-        with closing(CpuExecutor(fused, spectral_convs=True)) as cpu:
+        with closing(CpuExecutor(fused, fast=True)) as cpu:
             error, stray = nmse(expected, cpu.run_clip(x)), 0
     else:
         from vocoder.executors.vulkan.executor import VulkanExecutor  # needs a Vulkan loader

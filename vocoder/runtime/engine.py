@@ -119,9 +119,7 @@ class Engine:
             raise VocoderError(f"{self._name}: even fp32 overflows. Check the checkpoint, and a mel's scale.")
 
     def _use_cpu(self) -> None:
-        self.executor = self._owned.enter_context(
-            closing(CpuExecutor(self.graph, spectral_convs=self._fused))
-        )
+        self.executor = self._owned.enter_context(closing(CpuExecutor(self.graph, fast=self._fused)))
         self.device = "cpu (NumPy)"
 
     def _use_gpu(self, gpu: "Gpu", definition: Definition) -> None:

@@ -31,7 +31,7 @@ def test_any_number_of_threads_gives_the_same_clips(monkeypatch, name, threads):
     definition = Definition.seeded(name)
     reference = CpuExecutor(definition.graph)
     monkeypatch.setattr(blas(), "threads", threads)
-    executor = CpuExecutor(fuse(definition.graph)[0], spectral_convs=True)
+    executor = CpuExecutor(fuse(definition.graph)[0], fast=True)
     pieces = [executor.whole(speech_like_mel(definition.architecture.recipe, n)) for n in (3, 70, 21, 200)]
     executor.run(pieces[:1])
     executor.run(pieces[1:])
@@ -41,7 +41,7 @@ def test_any_number_of_threads_gives_the_same_clips(monkeypatch, name, threads):
 
 def test_a_full_size_whole_clip_model_gives_a_batch_the_audio_of_its_clips():
     definition = Definition.seeded("wavtokenizer-small-75token")
-    executor = CpuExecutor(fuse(definition.graph)[0], spectral_convs=True)
+    executor = CpuExecutor(fuse(definition.graph)[0], fast=True)
     batch = [
         executor.whole(definition.architecture.takes.example_features(frames)) for frames in (40, 75, 130)
     ]

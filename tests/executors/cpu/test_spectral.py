@@ -19,7 +19,7 @@ def assert_tiles_equal_direct(conv, frames):
     assert spectral.best_tile(conv.op)
     naive = Graph((conv + values(1, conv.channels)).leaky(0.1))
     x = values(naive.input.channels, frames)
-    tiled = CpuExecutor(fuse(naive)[0], spectral_convs=True)
+    tiled = CpuExecutor(fuse(naive)[0], fast=True)
     assert snr(CpuExecutor(naive).run_clip(x), tiled.run_clip(x)) > 115
 
 
@@ -51,7 +51,7 @@ def test_every_tile_size_is_exact(size):
 def test_windows_of_a_trained_model_equal_the_whole(data):
     """Each window has tiles of its own, and trained weights amplify their rounding."""
     definition = Definition.read(locate(data / "hifigan-lj-v2/generator_v2", None))
-    executor = CpuExecutor(fuse(definition.graph)[0], spectral_convs=True)
+    executor = CpuExecutor(fuse(definition.graph)[0], fast=True)
     mel = speech_like_mel(definition.architecture.recipe, 120)
     whole = executor.run_clip(mel)
     executor.window_frames = executor.context.margin + 33

@@ -37,13 +37,13 @@ class _Tensors(NamedTuple):
 class CpuExecutor(Executor):
     precision = "fp32"
 
-    def __init__(self, graph: Graph, *, spectral_convs: bool = False) -> None:
-        """`spectral_convs` is the fast way: tiles, FFTs and chains. Any real clip repays the preparing."""
-        super().__init__(graph, [inverse_dft.RULE] if spectral_convs else [])
+    def __init__(self, graph: Graph, *, fast: bool = False) -> None:
+        """`fast` prepares tiles, FFTs and chains, which any real clip repays."""
+        super().__init__(graph, [inverse_dft.RULE] if fast else [])
         graph = self.graph
         # A chain's tensors all exist at once, and no window bounds them where a clip is decoded whole.
         longest = len(graph.nodes) if self.context.divisible else 3
-        self._levels = chained_levels(graph, longest if spectral_convs else 1)
+        self._levels = chained_levels(graph, longest if fast else 1)
         together = [[node for chain in level for node in chain] for level in self._levels]
         self._plan = plan_memory(together, lambda node: node.rate * node.channels)
         affordable = max(ARENA_VALUES // self._plan.size, 4 * self.context.margin)
@@ -57,7 +57,7 @@ class CpuExecutor(Executor):
         self._constants = {node: node.op.value for node in graph.uses if isinstance(node.op, ops.Constant)}
         self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="vocoder")
         with blas().single_threaded():
-            kernels = self._pool.map(lambda node: lower(node, spectral_convs), graph.nodes[1:])
+            kernels = self._pool.map(lambda node: lower(node, fast), graph.nodes[1:])
             self._kernels = dict(zip(graph.nodes[1:], kernels, strict=True))
 
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
