@@ -6,7 +6,7 @@ import numpy as np
 
 from vocoder.arrays import Floats
 from vocoder.executors.cpu.kernel import CACHED_VALUES, PACKING_ROWS, Kernel
-from vocoder.executors.cpu.pointwise import activate
+from vocoder.executors.cpu.pointwise import activate, activated
 from vocoder.executors.cpu.rows import read, stretches, wanted, windows
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Conv, Snake, Unary
@@ -73,8 +73,7 @@ def conv_kernel(
         steps = -(-len(stencil.steps(rows)) // tile) * tile
         x = read(inputs[0], stencil.source(rows), stencil.edge, length=steps + stencil.span - 1)
         if op.input_slope != 1:
-            raw, x = x, np.empty_like(x)
-            activate(Unary("leaky", op.input_slope), raw, x)
+            x = activated(Unary("leaky", op.input_slope), x)
         if steps * stencil.up == len(rows) and channels is ALL:
             y = out
             multiply(x, out.reshape(steps, -1), channels)

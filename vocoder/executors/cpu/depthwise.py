@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from vocoder.arrays import Floats
+from vocoder.executors.cpu.filters import filter_rows
 from vocoder.executors.cpu.kernel import Kernel, cached_rows
-from vocoder.executors.cpu.pointwise import activate
-from vocoder.executors.cpu.rows import read, windows
+from vocoder.executors.cpu.pointwise import activate, activated
+from vocoder.executors.cpu.rows import read
 from vocoder.graph.node import Node
 from vocoder.graph.ops import DepthwiseConv
 
@@ -18,11 +19,7 @@ def depthwise_conv(node: Node, op: DepthwiseConv) -> Kernel:
 
     def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
         x = read(inputs[0], stencil.source(rows))
-        if op.before:
-            snaked = np.empty_like(x)
-            activate(op.before, x, snaked)
-            x = snaked
-        np.einsum("stc,tc->sc", windows(x, len(rows), 1, stencil.taps, stencil.dilation), weight, out=out)
+        filter_rows(activated(op.before, x) if op.before else x, weight, stencil.dilation, out)
         out += op.bias
         if op.after:
             activate(op.after, out, out)

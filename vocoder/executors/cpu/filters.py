@@ -9,14 +9,17 @@ from vocoder.executors.cpu.kernel import Kernel, cached_rows
 from vocoder.executors.cpu.rows import read, wanted, windows
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Filter, OverlapAdd
-from vocoder.graph.stencil import Stencil
 
 
 def fir_filter(node: Node, op: Filter) -> Kernel:
+    stencil = op.stencil
     weight = np.ascontiguousarray(np.broadcast_to(op.weight, (*op.weight.shape[:2], node.channels)))
 
     def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
-        out[:] = filtered(inputs[0], weight, op.stencil, rows)
+        steps = len(stencil.steps(rows))
+        source = read(inputs[0], stencil.source(rows), stencil.edge)
+        taps = windows(source, steps, stencil.down, stencil.taps, stencil.dilation)
+        out[:] = wanted(np.einsum("stc,tpc->spc", taps, weight).reshape(steps, -1), stencil, rows)
 
     return Kernel(run, cached_rows(node.channels))
 
@@ -41,8 +44,6 @@ def overlap_add(node: Node, op: OverlapAdd) -> Kernel:
     return Kernel(run, cached_rows(1))
 
 
-def filtered(x: Floats, weight: Floats, stencil: Stencil, rows: range) -> Floats:
-    steps = len(stencil.steps(rows))
-    source = read(x, stencil.source(rows), stencil.edge)
-    taps = windows(source, steps, stencil.down, stencil.taps, stencil.dilation)
-    return wanted(np.einsum("stc,tpc->spc", taps, weight).reshape(steps, -1), stencil, rows)
+def filter_rows(x: Floats, weight: Floats, dilation: int, out: Floats) -> None:
+    """A filter that keeps the rate. `weight` is [taps, channels], and `x` the rows that `out` reads."""
+    np.einsum("stc,tc->sc", windows(x, len(out), 1, len(weight), dilation), weight, out=out)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from vocoder.arrays import Floats
+from vocoder.executors.cpu.filters import filter_rows
 from vocoder.executors.cpu.kernel import Kernel, cached_rows
 from vocoder.executors.cpu.pointwise import activate
-from vocoder.executors.cpu.rows import read, windows
+from vocoder.executors.cpu.rows import read
 from vocoder.graph.node import Node
 from vocoder.graph.ops import GroupNorm, LayerNorm
 
@@ -22,9 +23,8 @@ def layer_norm(node: Node, op: LayerNorm) -> Kernel:
         if weight is None or op.filter_bias is None:
             x = read(inputs[0], rows)
         else:
-            taps = windows(read(inputs[0], op.stencil.source(rows)), len(rows), 1, len(weight))
-            x = np.einsum("stc,tc->sc", taps, weight, out=out)
-            x += op.filter_bias
+            filter_rows(read(inputs[0], op.stencil.source(rows)), weight, op.stencil.dilation, out)
+            x = np.add(out, op.filter_bias, out=out)
         np.subtract(x, np.vecdot(x, evenly)[:, None], out=out)
         out *= (np.vecdot(out, out)[:, None] / node.channels + op.epsilon) ** -0.5
         variant = read(inputs[1], rows)[:, 0].astype(np.intp) if len(inputs) > 1 else 0

@@ -37,6 +37,13 @@ def activate(op: Unary | Snake, x: Floats, out: Floats) -> None:
         _PLAIN[op.kind](x, out=out)
 
 
+def activated(op: Unary | Snake, x: Floats) -> Floats:
+    """In a new array, for an input that other blocks read too."""
+    out = np.empty_like(x)
+    activate(op, x, out)
+    return out
+
+
 def _gelu(x: Floats, out: Floats) -> None:
     """x / (1 + exp(-x R(x^2))), as NumPy has no erf. R is a minimax fit that puts GELU within 1.2e-7.
 

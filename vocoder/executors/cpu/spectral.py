@@ -45,9 +45,8 @@ def spectral_conv(node: Node, op: Conv, size: int) -> Kernel:
     forward, of_weights, inverse = _transforms(size, taps)
     planes, hop, dilation = len(forward), len(inverse), op.stencil.dilation
     mixers = np.empty((planes, width, columns), np.float32)
-    for first in range(
-        0, width, 32
-    ):  # the weights are a transposed view, and a whole copy would raise the peak
+    # In parts, because the weights are a transposed view, and a whole copy would raise the peak.
+    for first in range(0, width, 32):
         part = slice(first, first + 32)
         np.matmul(of_weights, op.weight[:, part].reshape(taps, -1), out=mixers[:, part].reshape(planes, -1))
     bias = column_bias(op)

@@ -9,9 +9,8 @@ from functools import cache
 
 import numpy as np
 
-from vocoder.arrays import Floats
-from vocoder.executors.vulkan.capabilities import Capabilities
-from vocoder.executors.vulkan.kernels.conv import conv
+from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
+from vocoder.executors.vulkan.kernels.conv import conv, stored_order
 from vocoder.executors.vulkan.kernels.kernel import F32, THREADS, Kernel, Launch, Target, ceil_div, octets
 from vocoder.executors.vulkan.kernels.reductions import softmax
 from vocoder.executors.vulkan.kernels.routine import ArenaWeights, Dispatch, Routine, Site, Stage, Tensor
@@ -90,21 +89,17 @@ def attention(node: Node, op: Attention, target: Target) -> Routine:
         return result
 
     packed_bytes = 16 * ceil_div(pack_k.size(KEY_UNIT) + pack_v.size(KEY_UNIT), KEY_UNIT)
-    return Routine(stages, block * (score_bytes + share_bytes) + packed_bytes, lambda: _places(target))
+    order = target.fragment_order
+    places = (
+        None if order is None else lambda: stored_order(order).astype(np.float32)
+    )  # for pack_weights.comp
+    return Routine(stages, block * (score_bytes + share_bytes) + packed_bytes, places)
 
 
 def _product(x: Node, y: Node, scale: float, target: Target) -> Kernel:
     """y = x . weights / scale, for weights that are in the arena."""
     op = Conv(np.broadcast_to(np.float32(0), (1, x.channels, y.channels)))
     return conv(replace(y, op=op, inputs=(x,)), op, target, scale)
-
-
-def _places(target: Target) -> Floats:
-    """What pack_weights.comp needs to know of a fragment."""
-    order = target.fragment_order
-    if order is None:
-        return np.zeros(4, np.float32)
-    return order.reshape(len(order), -1, 8).transpose(1, 0, 2).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -116,15 +111,17 @@ class _Packing:
     target: Target
     rows_are_columns: bool
 
+    @property
+    def _matrices(self) -> Matrices | None:
+        return self.target.matrices_for(self.target.storage(self.operand))
+
     def size(self, keys: int) -> int:
         """For one piece, in 16-byte units."""
-        storage = self.target.storage(self.operand)
-        wide = storage == F32 or not self.target.matrices_for(storage)
+        wide = self.target.storage(self.operand) == F32 or not self._matrices
         return self._shape(keys)[1] // 4 + self._octets(keys) * (2 if wide else 1)
 
     def dispatch(self, site: Site, keys: int, to: ArenaWeights) -> Dispatch:
-        storage, x = self.target.storage(self.operand), site.tensor(self.source)
-        matrices = self.target.matrices_for(storage)
+        x, matrices = site.tensor(self.source), self._matrices
         fragment = {"FRAGMENTS": True, "K": matrices.k, "N": matrices.n} if matrices else {}
         shader = self.target.shader(
             "pack_weights", replace(self.operand, op=Op(), inputs=(self.source,)), **fragment
@@ -141,7 +138,6 @@ class _Packing:
 
     def _octets(self, keys: int) -> int:
         inputs, columns = self._shape(keys)
-        matrices = self.target.matrices_for(self.target.storage(self.operand))
-        k, n = (matrices.k, matrices.n) if matrices else (8, 8)
+        k, n = (self._matrices.k, self._matrices.n) if self._matrices else (8, 8)
         assert KEY_UNIT % k == KEY_UNIT % n == 0
         return ceil_div(inputs, k) * ceil_div(columns, n) * k * n // 8

@@ -65,11 +65,8 @@ def conv(
         shader: Callable[..., Shader] = partial(matrix_shader, f"conv_matrix.{variant}", matrices)
         pack: Callable[[], Array] = partial(_in_fragments, op, layer, scale, storage, matrices, order)
     else:
-        scale, choose_tile, shader = (
-            scale or 1.0,
-            tiles.plain_tile,
-            partial(target.shader, "conv_plain", node),
-        )
+        scale = scale or 1.0
+        choose_tile, shader = tiles.plain_tile, partial(target.shader, "conv_plain", node)
         pack = partial(_in_rows, op, layer)
 
     def launch(rows: int, pieces: int) -> Launch:
@@ -115,6 +112,11 @@ def _with_padding(op: Conv, layer: tiles.Layer, input_unit: int, column_unit: in
     return result
 
 
+def stored_order(fragment_order: Array) -> Array:
+    """The place k * N + n of each value of a stored fragment, which invocations read eight at a time."""
+    return fragment_order.reshape(len(fragment_order), -1, 8).transpose(1, 0, 2).reshape(-1)
+
+
 def _in_fragments(
     op: Conv, layer: tiles.Layer, scale: float, storage: int, matrices: Matrices, order: Array
 ) -> Array:
@@ -122,7 +124,7 @@ def _in_fragments(
     k, n = matrices.k, matrices.n
     weight = _with_padding(op, layer, k, n)
     taps, inputs, columns = weight.shape
-    slots = order.reshape(matrices.subgroup, -1, 8).transpose(1, 0, 2).reshape(-1)
+    slots = stored_order(order)
     # Where each value lies in an [n, inputs, taps] slice, the checkpoint's own order.
     channel = np.arange(0, inputs, k)[:, None, None] + slots // n
     source = (slots % n * inputs + channel) * taps + np.arange(taps)[:, None]
