@@ -127,6 +127,14 @@ def open_gpu(vulkan_device):
 
 
 @pytest.fixture(scope="session")
+def on_gpu(vulkan_device):
+    """Makes a graph's executor, for a `with` block."""
+    from vocoder.executors.vulkan.executor import VulkanExecutor
+
+    return lambda graph, gpu, precision="fp32": closing(VulkanExecutor(graph, gpu, precision))
+
+
+@pytest.fixture(scope="session")
 def gpu(open_gpu):
     with closing(open_gpu()) as opened:
         yield opened

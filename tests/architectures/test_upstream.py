@@ -11,54 +11,48 @@ from vocoder.graph.ops import Scores
 from vocoder.graph.rules import fuse
 
 
-def assert_matches(executor, pairs, limit):
-    with closing(executor):
+def assert_matches(opened, pairs, limit):
+    with opened as executor:
         for features, expected in pairs:
             audio = executor.run_clip(features)[:, 0]
             assert audio.shape == expected.shape
             assert snr(expected, audio) >= limit
 
 
-def on_gpu(graph, gpu, precision):
-    from vocoder.executors.vulkan.executor import VulkanExecutor
-
-    return VulkanExecutor(graph, gpu, precision)
-
-
 def test_numpy(define, upstream, any_case):
     definition = define(any_case)
     pairs = upstream(definition)
     assert pairs[-1][1].std() > 0.02  # a wrong decoder would pass on silence
-    assert_matches(CpuExecutor(fuse(definition.graph)[0], fast=True), pairs, 70)
+    assert_matches(closing(CpuExecutor(fuse(definition.graph)[0], fast=True)), pairs, 70)
 
 
 def test_numpy_naive(define, upstream, small_model):
     definition = define(small_model)
-    assert_matches(CpuExecutor(definition.graph), upstream(definition), 70)
+    assert_matches(closing(CpuExecutor(definition.graph)), upstream(definition), 70)
 
 
 @pytest.mark.parametrize("fused", [True, False])
-def test_vulkan_fp32(define, upstream, small_model, gpu, fused):
+def test_vulkan_fp32(define, upstream, small_model, gpu, fused, on_gpu):
     definition = define(small_model)
     graph = fuse(definition.graph)[0] if fused else definition.graph
     assert_matches(on_gpu(graph, gpu, "fp32"), upstream(definition), 70)
 
 
-def test_vulkan_fp16(define, upstream, small_model, gpu):
+def test_vulkan_fp16(define, upstream, small_model, gpu, on_gpu):
     definition = define(small_model)
     assert_matches(on_gpu(fuse(definition.graph)[0], gpu, "fp16"), upstream(definition)[-1:], 40)
 
 
 @pytest.mark.matrices
 @pytest.mark.parametrize("name", ["bigvgan, odd", "vocos, same"])
-def test_vulkan_split(define, upstream, gpu, name):
+def test_vulkan_split(define, upstream, gpu, name, on_gpu):
     definition = define(name)
     assert_matches(on_gpu(fuse(definition.graph)[0], gpu, "split"), upstream(definition), 70)
 
 
 @pytest.mark.parametrize("name", ["bigvgan", "hifigan, block 2", "vocos, same"])
 @pytest.mark.parametrize(("precision", "limit"), [("fp32", 70), ("fp16", 40)])
-def test_vulkan_at_the_minimum_limits(define, upstream, minimal_gpu, name, precision, limit):
+def test_vulkan_at_the_minimum_limits(define, upstream, minimal_gpu, name, precision, limit, on_gpu):
     definition = define(name)
     assert_matches(
         on_gpu(fuse(definition.graph)[0], minimal_gpu, precision), upstream(definition)[-1:], limit

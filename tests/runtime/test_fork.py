@@ -4,10 +4,13 @@ import multiprocessing
 import os
 import threading
 
+import numpy as np
 import pytest
 
 from vocoder import Vocoder, VocoderError
 from vocoder.arrays import snr
+from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.mel.speech import speech_like_mel
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
@@ -21,6 +24,13 @@ def succeeds_in_child(work):
     child.join(30)
     child.kill()
     return child.exitcode == 0
+
+
+def test_a_forked_child_decodes_without_its_parents_threads(define):
+    definition = define("hifigan")
+    executor, mel = CpuExecutor(definition.graph), speech_like_mel(definition.architecture.recipe, 9)
+    expected = executor.run_clip(mel)
+    assert succeeds_in_child(lambda: np.testing.assert_array_equal(executor.run_clip(mel), expected))
 
 
 def test_a_fork_during_another_threads_decode(small_bigvgan):

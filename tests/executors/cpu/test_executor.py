@@ -1,6 +1,3 @@
-import multiprocessing
-
-import numpy as np
 import pytest
 
 from vocoder.arrays import snr
@@ -9,19 +6,6 @@ from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph.rules import fuse
 from vocoder.mel.speech import speech_like_mel
-
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_decodes_without_its_parents_threads(define):
-    definition = define("hifigan")
-    executor, mel = CpuExecutor(definition.graph), speech_like_mel(definition.architecture.recipe, 9)
-    expected = executor.run_clip(mel)
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: np.testing.assert_array_equal(executor.run_clip(mel), expected), daemon=True
-    )
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
 
 
 @pytest.mark.parametrize("threads", [1, 3, 16])

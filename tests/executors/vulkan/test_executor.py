@@ -20,13 +20,7 @@ def model(define):
     return graph, mel, CpuExecutor(graph).run_clip(mel)
 
 
-def on_gpu(graph, gpu):
-    from vocoder.executors.vulkan.executor import VulkanExecutor
-
-    return closing(VulkanExecutor(graph, gpu, "fp32"))
-
-
-def test_an_unseen_length_compiles_nothing(gpu, model):
+def test_an_unseen_length_compiles_nothing(gpu, model, on_gpu):
     graph, mel, _ = model
     with on_gpu(graph, gpu) as executor:
         compiled = len(gpu.pipelines)
@@ -35,7 +29,7 @@ def test_an_unseen_length_compiles_nothing(gpu, model):
         assert len(gpu.pipelines) == compiled
 
 
-def test_windows_follow_the_largest_buffer(open_gpu, model):
+def test_windows_follow_the_largest_buffer(open_gpu, model, on_gpu):
     graph, mel, expected = model
     limit = 8 << 20
     with (
@@ -47,7 +41,7 @@ def test_windows_follow_the_largest_buffer(open_gpu, model):
         assert executor.workspace_for([]).arena.size <= limit
 
 
-def test_context_that_exceeds_the_largest_buffer_is_an_error(open_gpu, model):
+def test_context_that_exceeds_the_largest_buffer_is_an_error(open_gpu, model, on_gpu):
     graph, mel, _ = model
     small = open_gpu(lambda device: replace(device, max_storage_range=1 << 20))
     with (
@@ -58,7 +52,7 @@ def test_context_that_exceeds_the_largest_buffer_is_an_error(open_gpu, model):
         executor.run_clip(mel)
 
 
-def test_a_slow_gpu_gets_many_short_submissions(gpu, model, monkeypatch):
+def test_a_slow_gpu_gets_many_short_submissions(gpu, model, monkeypatch, on_gpu):
     graph, mel, expected = model
     monkeypatch.setattr("vocoder.executors.vulkan.executor.FLOPS_PER_CORE", 1e7 / gpu.capabilities.cores)
     with on_gpu(graph, gpu) as executor:
@@ -78,7 +72,7 @@ def refuse_allocations(monkeypatch, above):
     monkeypatch.setattr(vk, "vkAllocateMemory", allocate)
 
 
-def test_a_failed_allocation_makes_windows_smaller(gpu, model, monkeypatch):
+def test_a_failed_allocation_makes_windows_smaller(gpu, model, monkeypatch, on_gpu):
     graph, mel, expected = model
     with on_gpu(graph, gpu) as executor:
         refuse_allocations(monkeypatch, above=70 * executor.program.plan.size)
@@ -86,7 +80,7 @@ def test_a_failed_allocation_makes_windows_smaller(gpu, model, monkeypatch):
         assert executor.window_frames <= 70
 
 
-def test_no_memory_at_all_is_an_error_that_leaks_nothing(gpu, model, monkeypatch):
+def test_no_memory_at_all_is_an_error_that_leaks_nothing(gpu, model, monkeypatch, on_gpu):
     graph, mel, _ = model
     before = gpu.device.allocated
     with on_gpu(graph, gpu) as executor:
@@ -96,7 +90,7 @@ def test_no_memory_at_all_is_an_error_that_leaks_nothing(gpu, model, monkeypatch
     assert gpu.device.allocated == before
 
 
-def test_an_interrupted_run_leaves_the_executor_usable(gpu, model, monkeypatch):
+def test_an_interrupted_run_leaves_the_executor_usable(gpu, model, monkeypatch, on_gpu):
     def interrupt(fence):
         raise KeyboardInterrupt
 
@@ -108,7 +102,7 @@ def test_an_interrupted_run_leaves_the_executor_usable(gpu, model, monkeypatch):
         assert snr(expected, executor.run_clip(mel)) > 90
 
 
-def test_only_the_piece_that_overflows_is_reported(gpu, model):
+def test_only_the_piece_that_overflows_is_reported(gpu, model, on_gpu):
     graph, mel, _ = model
     with on_gpu(graph, gpu) as executor:
         requests = [executor.whole(clip) for clip in (mel[:, :9], np.full_like(mel[:, :9], 3e38), mel[:, :8])]

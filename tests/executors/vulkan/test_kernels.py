@@ -118,10 +118,8 @@ def test_attention_on_a_softmax_that_holds_its_row(gpu, monkeypatch):
     assert_passes(case_named("attention"), Variant("fp16"), gpu)
 
 
-def test_a_lookup_stays_in_its_table_whatever_the_input_holds(gpu):
-    from vocoder.executors.vulkan.executor import VulkanExecutor
-
+def test_a_lookup_stays_in_its_table_whatever_the_input_holds(gpu, on_gpu):
     table, tokens = values(1, 5, 3), np.float32([[4, 5, -1, 2**31, -(2**31), 2**32, 3e38, np.inf, -np.inf]])
-    with closing(VulkanExecutor(Graph(layers.lookup(graph_input(1), table)), gpu, "fp32")) as executor:
+    with on_gpu(Graph(layers.lookup(graph_input(1), table)), gpu, "fp32") as executor:
         rows = executor.run_clip(tokens)
     assert np.array_equal(rows[0], table[0, 4]) and not rows[1:].any()

@@ -21,16 +21,14 @@ def test_constants_are_found_by_name():
 
 
 @pytest.mark.matrices
-def test_optimised_and_unoptimised_matrix_modules_agree(open_gpu, tmp_path, monkeypatch, lacking):
-    from vocoder.executors.vulkan.executor import VulkanExecutor
-
+def test_optimised_and_unoptimised_matrix_modules_agree(open_gpu, tmp_path, monkeypatch, lacking, on_gpu):
     if not shutil.which("glslang"):
         lacking("glslang is not installed")
     case = [case for case in CASES if case.name == "convolution"][-1]
     graph, _ = fuse(Graph(case.build(graph_input(case.channels, wide=False))))
 
     def run(precision):
-        with closing(open_gpu()) as gpu, closing(VulkanExecutor(graph, gpu, precision)) as executor:
+        with closing(open_gpu()) as gpu, on_gpu(graph, gpu, precision) as executor:
             return executor.run_clip(values(case.channels, case.frames))
 
     optimised = [run("fp16"), run("split")]

@@ -24,12 +24,6 @@ def graph():
     return fuse(Graph(layers.attention(x, y, y)))[0]
 
 
-def on_gpu(graph, gpu, precision="fp32"):
-    from vocoder.executors.vulkan.executor import VulkanExecutor
-
-    return closing(VulkanExecutor(graph, gpu, precision))
-
-
 def assert_right(executor, graph, *lengths, limit=100):
     requests = [executor.whole(values(16, frames)) for frames in lengths]
     assert not executor.run(requests)
@@ -38,14 +32,14 @@ def assert_right(executor, graph, *lengths, limit=100):
 
 
 @pytest.mark.parametrize(("precision", "limit"), [("fp32", 100), ("fp16", 50)])
-def test_a_batch_keeps_its_clips_apart_and_compiles_nothing(gpu, graph, precision, limit):
+def test_a_batch_keeps_its_clips_apart_and_compiles_nothing(gpu, graph, precision, limit, on_gpu):
     with on_gpu(graph, gpu, precision) as executor:
         compiled = len(gpu.pipelines)
         assert_right(executor, graph, 600, 257, 200, 190, 65, 64, 63, *range(1, 20), limit=limit)
         assert len(gpu.pipelines) == compiled
 
 
-def test_the_limit_follows_the_device(open_gpu, graph):
+def test_the_limit_follows_the_device(open_gpu, graph, on_gpu):
     with (
         closing(open_gpu(lambda device: replace(device, max_allocation=1 << 20, cores=2))) as gpu,
         on_gpu(graph, gpu) as executor,
@@ -58,7 +52,7 @@ def test_the_limit_follows_the_device(open_gpu, graph):
             executor.run_clip(values(16, limit + 1))
 
 
-def test_a_slow_gpu_gets_short_dispatches(gpu, graph, monkeypatch):
+def test_a_slow_gpu_gets_short_dispatches(gpu, graph, monkeypatch, on_gpu):
     from vocoder.executors.vulkan.windows import Shape
 
     monkeypatch.setattr("vocoder.executors.vulkan.executor.FLOPS_PER_CORE", 1e5 / gpu.capabilities.cores)
@@ -68,7 +62,7 @@ def test_a_slow_gpu_gets_short_dispatches(gpu, graph, monkeypatch):
         assert len(stages[0]) > 10 and all(dispatch.flops <= 1e5 for _, dispatch in stages[0])
 
 
-def test_a_lack_of_memory_is_not_blamed_on_the_clip(gpu, graph, monkeypatch):
+def test_a_lack_of_memory_is_not_blamed_on_the_clip(gpu, graph, monkeypatch, on_gpu):
     def refuse(*arguments):
         raise OutOfDeviceMemory("no room")
 
@@ -79,7 +73,7 @@ def test_a_lack_of_memory_is_not_blamed_on_the_clip(gpu, graph, monkeypatch):
 
 
 @pytest.mark.parametrize("precision", ["fp16", pytest.param("split", marks=pytest.mark.matrices)])
-def test_shares_too_small_for_fp16_still_count(gpu, precision):
+def test_shares_too_small_for_fp16_still_count(gpu, precision, on_gpu):
     """The first key takes nearly all, and each of the others 2e-8, which fp16 would round to zero."""
     x, features = graph_input(16, wide=False), np.zeros((16, 100), np.float32)
     features[0], features[1, 0], features[2, 1:] = 1, 71, 1000
@@ -89,7 +83,7 @@ def test_shares_too_small_for_fp16_still_count(gpu, precision):
         assert executor.run_clip(features)[:, 2] == pytest.approx(99 * 1000 * np.exp(-71 / 4), rel=2e-3)
 
 
-def test_scores_may_exceed_fp16(gpu):
+def test_scores_may_exceed_fp16(gpu, on_gpu):
     x, features = graph_input(16, wide=False), (300 * values(16, 50)).astype(np.float16).astype(np.float32)
     graph = fuse(Graph(layers.attention(x, x, x)))[0]
     with on_gpu(graph, gpu, "fp16") as executor:
