@@ -2,9 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Self
 
 import numpy as np
@@ -130,13 +129,10 @@ class Vocoder:
         `seed` picks the noise of a model that adds some.
         """
         clips, shape, frames = self.takes.batch(mel, InputOptions(layout, mel_scale, seed), lengths)
-        with self._explaining_memory(clips):
-            audio = (np.empty if lengths is None else np.zeros)(
-                (len(clips), self.samples(frames)), np.float32
-            )
-            self._fill(
-                clips, [audio[index, : self.samples(clip.shape[1])] for index, clip in enumerate(clips)]
-            )
+        if not shape and lengths is None:
+            return self.decode_features(clips)[0]
+        audio = (np.empty if lengths is None else np.zeros)((len(clips), self.samples(frames)), np.float32)
+        self._fill(clips, [audio[index, : self.samples(clip.shape[1])] for index, clip in enumerate(clips)])
         return audio.reshape(*shape, -1)
 
     def decode_batch(
@@ -155,9 +151,8 @@ class Vocoder:
 
     def decode_features(self, clips: list[Floats]) -> list[Floats]:
         """As `decode_batch`, for clips that `takes` has already checked and converted."""
-        with self._explaining_memory(clips):
-            outs = [np.empty(self.samples(clip.shape[1]), np.float32) for clip in clips]
-            self._fill(clips, outs)
+        outs = [np.empty(self.samples(clip.shape[1]), np.float32) for clip in clips]
+        self._fill(clips, outs)
         return outs
 
     def stream(self, *, mel_scale: MelScale = "auto", seed: int = 0) -> Stream:
@@ -178,10 +173,9 @@ class Vocoder:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    @contextmanager
-    def _explaining_memory(self, clips: list[Floats]) -> Iterator[None]:
+    def _fill(self, clips: list[Floats], outs: list[Floats]) -> None:
         try:
-            yield
+            self.engine.run([Piece(clip, 0, out[:, None]) for clip, out in zip(clips, outs, strict=True)])
         except MemoryError:
             if self.streams:
                 raise
@@ -189,6 +183,3 @@ class Vocoder:
                 "This model decodes a clip whole, and this machine ran out of memory for "
                 f"{sum(clip.shape[1] for clip in clips):,} frames. Split the clip, and decode each part."
             ) from None
-
-    def _fill(self, clips: list[Floats], outs: list[Floats]) -> None:
-        self.engine.run([Piece(clip, 0, out[:, None]) for clip, out in zip(clips, outs, strict=True)])

@@ -8,7 +8,6 @@ stretch depends on. A false edge is then never read, and a true one follows each
 import math
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from vocoder.arrays import Floats
 from vocoder.errors import VocoderError
@@ -17,17 +16,13 @@ from vocoder.graph.ops import Scores
 from vocoder.graph.stencil import Stencil
 
 
-@dataclass(frozen=True, eq=False)
 class Piece:
     """A request to fill `out` with the output rows from `start` on of the clip `features`."""
 
-    features: Floats  # [channels, frames]
-    start: int
-    out: Floats  # [rows, channels]
-
-    @property
-    def frames(self) -> int:
-        return int(self.features.shape[1])
+    def __init__(self, features: Floats, start: int, out: Floats) -> None:
+        """`features` is [channels, frames], and `out` [rows, channels]."""
+        self.features, self.start, self.out = features, start, out
+        self.frames: int = features.shape[1]
 
 
 class Context:

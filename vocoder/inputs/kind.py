@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, NamedTuple, Protocol
 
@@ -11,8 +10,7 @@ from vocoder.mel.intake import MelScale
 from vocoder.mel.layout import Layout
 
 
-@dataclass(frozen=True)
-class InputOptions:
+class InputOptions(NamedTuple):
     layout: Layout = "auto"
     mel_scale: MelScale = "auto"
     seed: int = 0  # of the noise that a model adds

@@ -87,7 +87,8 @@ class Tokens(InputKind):
         )
 
     def check_range(self, rows: Array, first_frame: int, name: str) -> None:
-        if rows.size and rows.astype(np.uint64).max() >= self.size:  # a negative token becomes a huge one
+        # On a short clip, `min` and `max` would take several times as long.
+        if rows.size and not 0 <= rows.item(rows.argmin()) <= rows.item(rows.argmax()) < self.size:
             frame, row = np.argwhere(((rows < 0) | (rows >= self.size)).T)[0]
             raise VocoderError(
                 f"{name}: {self.row_word} {row}, position {(first_frame + frame) // self.stride(row)} holds "

@@ -76,8 +76,11 @@ class VulkanExecutor(Executor):
         """Grows with the jobs, up to one window."""
         lengths = [piece.frames for piece in pieces]
         longest = max(lengths, default=0)
-        rooms = [room(frames, longest, self.context) for frames in lengths]
-        needed = min(max([min(sum(rooms), self._shared_frames), *rooms]), self.window_frames)
+        needed = room(longest, longest, self.context)
+        if len(pieces) > 1:
+            together = sum(room(frames, longest, self.context) for frames in lengths)
+            needed = max(needed, min(together, self._shared_frames))
+        needed = min(needed, self.window_frames)
         if not self._workspace or self._workspace.capacity < needed:
             self._drop_workspace()
             capacity = min(round_up(max(needed, 64)), self.window_frames)

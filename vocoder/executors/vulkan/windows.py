@@ -19,9 +19,10 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, window: Sequence[Piece], context: Context) -> "Shape":
-        frames = max(piece.frames for piece in window) + context.overhang
-        wanted = max(len(context.wanted_frames(piece)) for piece in window)
-        return cls(round_up(frames), round_up(wanted), round_up(len(window)))
+        frames = wanted = 0
+        for piece in window:
+            frames, wanted = max(frames, piece.frames), max(wanted, len(context.wanted_frames(piece)))
+        return cls(round_up(frames + context.overhang), round_up(wanted), round_up(len(window)))
 
     def rows(self, node: Node, context: Context) -> int:
         """The most rows of `node` that a piece computes."""

@@ -1,5 +1,6 @@
 """The memory that windows run in, and their recorded commands."""
 
+import struct
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 
@@ -18,8 +19,9 @@ from vocoder.graph.node import Node
 MAX_RECORDINGS = 64
 PAGE_VALUES = 1024
 SUBMISSION_SECONDS = 2.0  # at most, or a watchdog would have struck
+PIECE = struct.Struct("4i")  # as in shaders/kernel.glsl
 # For a recording's surplus pieces: no frames, and wanted rows that end before any halo begins.
-NO_PIECE = np.array([0, 0, -(1 << 16), 0], np.int32)
+NO_PIECE = PIECE.pack(0, 0, -(1 << 16), 0)
 
 
 class Workspace:
@@ -60,8 +62,9 @@ class Lane:
         self._recordings: dict[Shape, Commands] = {}
         owner.callback(self._forget_recordings)
 
-        self._table, self._inputs = table.bytes.view(np.int32).reshape(-1, 4), upload.bytes.view(np.float32)
-        self._failed = download.bytes[:HOST_HEADER].view(np.uint32)
+        # On a few values, NumPy is several times slower than a memoryview.
+        self._table, self._failed = table.bytes.data, download.bytes.data[:HOST_HEADER].cast("I")
+        self._inputs = upload.bytes
         self._outputs = download.bytes[HOST_HEADER:].view(np.float32).reshape(-1, graph.output.channels)
         self._running: list[tuple[Piece, int]] = []  # each with its first row in the outputs
 
@@ -69,21 +72,17 @@ class Lane:
         context = self._program.context
         if commands is None:
             shape = Shape.of(window, context)
-            if shape not in self._recordings:
-                if len(self._recordings) == MAX_RECORDINGS:
-                    self._forget_recordings()
-                self._recordings[shape] = self.record(shape, self._program.levels)
-            commands = self._recordings[shape]
-
-        if len(window) < (recorded := round_up(len(window))):
-            self._table[len(window) : recorded] = NO_PIECE
-        base = 0
+            commands = self._recordings.get(shape) or self._remember(shape)
+        base, table = 0, b""
         for index, piece in enumerate(window):
             wanted, features = context.wanted_frames(piece), piece.features
-            self._table[index], self._failed[index] = (piece.frames, wanted.start, wanted.stop, base), 0
-            self._inputs[base * len(features) :][: features.size].reshape(features.shape)[:] = features
+            table += PIECE.pack(piece.frames, wanted.start, wanted.stop, base)
+            np.ndarray(features.shape, np.float32, self._inputs, 4 * base * len(features))[...] = features
+            self._failed[index] = 0
             self._running.append((piece, base * context.output.rate + piece.start))
             base += piece.frames + context.overhang
+        table += NO_PIECE * (round_up(len(window)) - len(window))
+        self._table[: len(table)] = table
         commands.submit(self._fence)
 
     def finish(self) -> list[Piece]:
@@ -91,11 +90,12 @@ class Lane:
         running, self._running = self._running, []
         if not running:
             return []
-        for piece, _ in running:
-            piece.out[::PAGE_VALUES] = 0  # takes the page faults while the GPU is still working
+        copies = [(piece.out, self._outputs[first : first + len(piece.out)]) for piece, first in running]
+        for out, _ in copies:
+            out[::PAGE_VALUES] = 0  # takes the page faults while the GPU is still working
         self._fence.wait()
-        for piece, first in running:
-            piece.out[:] = self._outputs[first : first + len(piece.out)]
+        for out, result in copies:
+            out[...] = result
         return [piece for index, (piece, _) in enumerate(running) if self._failed[index]]
 
     def record(
@@ -127,6 +127,12 @@ class Lane:
         # A long clip that is decoded whole keeps a small GPU busy for minutes.
         self._fence.patience = max(self._fence.patience, submissions * SUBMISSION_SECONDS)
         return commands
+
+    def _remember(self, shape: Shape) -> Commands:
+        if len(self._recordings) == MAX_RECORDINGS:
+            self._forget_recordings()
+        self._recordings[shape] = self.record(shape, self._program.levels)
+        return self._recordings[shape]
 
     def _forget_recordings(self) -> None:
         while self._recordings:
