@@ -12,7 +12,7 @@
 #endif
 #define ARGUMENTS \
     int dilation, left, up, trim; float input_slope, slope, scale, terms_scale; \
-    uint residual_at, gate_at, others_at[2]; CONV_ARGUMENTS
+    uint residual_at, gate_at, others_at[2], kept_at; CONV_ARGUMENTS
 #include "kernel.glsl"
 #include "activation.glsl"
 #include "host.glsl"
@@ -20,6 +20,7 @@
 layout(constant_id = 10) const uint TAPS = 3;
 layout(constant_id = 6) const bool SNAKE = false;  // in place of an ACTIVATION
 layout(constant_id = 61) const bool RESIDUAL_FIRST = false;  // so that the snake acts on it too
+layout(constant_id = 66) const bool MAY_KEEP = false;        // what the snake takes is stored too, at kept_at
 layout(constant_id = 62) const bool GATED = false;           // by one fp32 value for each row, before all else
 layout(constant_id = 63) const bool TO_HOST = false;         // for a y of one channel
 
@@ -32,7 +33,7 @@ layout(constant_id = 64) const bool ONE_ACROSS = false;  // a tile has all colum
 layout(constant_id = 65) const bool DILATES = true;
 #define dilation (DILATES ? dilation : 1)
 
-const uint NO_RESIDUAL = 0xffffffffu;
+const uint ABSENT = 0xffffffffu;  // as an address
 
 uint phases() { return UPSAMPLES ? uint(up) : 1; }
 uint column_octets() { return phases() * octets(y); }
@@ -89,7 +90,7 @@ bool wanted(uint position) { return own_row(position) < own.rows; }
 uint offset(uint position) { return own.at + position * (dilation * phases() * row_pitch(Y_TYPE, y)); }
 
 Stored fetch_residual(uint position) {
-    if (residual_at == NO_RESIDUAL || !wanted(position)) return NOTHING;
+    if (residual_at == ABSENT || !wanted(position)) return NOTHING;
     return fetch(Y_TYPE, residual_at + offset(position));
 }
 
@@ -102,6 +103,7 @@ void finish(uint position, Octet sum, Stored residual) {
     sum = sum * scale + own.bias;
     if (GATED) sum *= gate(position);
     if (RESIDUAL_FIRST) sum += widen(Y_TYPE, residual);
+    if (MAY_KEEP && kept_at != ABSENT && wanted(position)) store(kept_at + offset(position), sum);
     sum = SNAKE ? snake(sum, own.snake[0], own.snake[1]) : activate(sum, slope, own.octet);
     if (!RESIDUAL_FIRST) sum += widen(Y_TYPE, residual);
     if (!wanted(position)) return;

@@ -14,8 +14,6 @@ layout(constant_id = 10) const int TAPS = 7;
 layout(constant_id = 11) const bool BEFORE = false;
 layout(constant_id = 12) const bool AFTER = false;
 
-layout(set = 1, binding = 0) restrict readonly buffer WeightPairs { vec2 weight_pairs[]; };
-
 uint pairs, origin;  // in a row; this invocation's in x's first row
 Snake before, after;
 

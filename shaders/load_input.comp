@@ -1,10 +1,9 @@
 #version 450
-// y[row, channel] = inputs[channel, row]. Neighbouring invocations take neighbouring rows, because the
+// y = the features, transposed. Neighbouring invocations take neighbouring rows, because the
 // inputs may lie in host memory, where reads are the slow side.
 
 #include "kernel.glsl"
-
-layout(set = 0, binding = 2) restrict readonly buffer Inputs { float inputs[]; };
+#include "inputs.glsl"
 
 void main() {
     uint frames = piece.frames;
@@ -13,7 +12,7 @@ void main() {
     Octet value = ZEROS;
     [[unroll]] for (uint i = 0; i < 8; i++) {
         uint channel = 8 * octet + i;
-        if (channel < y.channels) value[i / 4][i % 4] = inputs[piece.base * y.channels + channel * frames + row];
+        if (channel < y.channels) value[i / 4][i % 4] = feature(row, channel);
     }
     store(int(row), octet, value);
 }

@@ -1,20 +1,19 @@
 #version 450
-// y = the table's rows for the tokens in x's channels from `first` on, summed or side by side.
+// y = the table's rows for the tokens in the features' channels from `first` on, summed or side by side.
 // A token that is not a row of the table gives zeros. One invocation per pair of channels.
 // weights: table [CODEBOOKS, size, width]
 
 #define ARGUMENTS uint first, size, width;
 #include "kernel.glsl"
+#include "inputs.glsl"
 #include "values.glsl"
 
 layout(constant_id = 10) const bool SUMMED = true;
 layout(constant_id = 11) const uint CODEBOOKS = 1;
 
-layout(set = 1, binding = 0) restrict readonly buffer WeightValues { float weight_values[]; };
-
 // It has no branch, so that several reads in a row travel together.
 float entry(int row, uint codebook, uint column) {
-    uint token = uint(int(value_at(x, row, first + codebook)));
+    uint token = uint(int(feature(row, first + codebook)));
     return weight_values[4 * weights_at + (codebook * size + min(token, size - 1)) * width + column] * float(token < size);
 }
 

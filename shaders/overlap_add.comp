@@ -5,8 +5,7 @@
 #define ARGUMENTS int hop, trim;
 #include "kernel.glsl"
 #include "host.glsl"
-
-layout(set = 0, binding = 0) restrict readonly buffer ArenaValues { float arena_values[]; };
+#include "values.glsl"
 
 void main() {
     int row = first_row() + int(thread_index());
@@ -14,8 +13,8 @@ void main() {
     float sum = 0.0, envelope = 0.0;
     int frame = min((row + trim) / hop, clip_rows(x) - 1);
     for (int i = row + trim - frame * hop; i < x.channels && frame >= 0; i += hop, frame--) {
-        sum += arena_values[4 * address(F32, x, frame, 0) + i];
-        envelope += uintBitsToFloat(weights[weights_at + i / 4][i % 4]);
+        sum += value_at(x, frame, i);
+        envelope += weight_values[4 * weights_at + i];
     }
     emit(row, 0, sum / envelope);
 }

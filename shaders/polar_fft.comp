@@ -12,8 +12,6 @@
 layout(constant_id = 10) const uint HALF = 512;
 layout(constant_id = 11) const uint RADICES = 0x888;  // HALF's factors, as hexadecimal digits
 
-layout(set = 1, binding = 0) restrict readonly buffer WeightPairs { vec2 weight_pairs[]; };
-
 const uint HELD = (HALF + THREADS - 1) / THREADS;
 
 shared vec2 points[HALF];

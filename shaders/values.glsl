@@ -4,6 +4,8 @@ layout(set = 0, binding = 0) restrict readonly buffer WordsIn { uint words_in[];
 layout(set = 0, binding = 0) restrict writeonly buffer WordsOut { uint words_out[]; };
 layout(set = 0, binding = 0) restrict readonly buffer PairsIn { uvec2 pairs_in[]; };
 layout(set = 0, binding = 0) restrict writeonly buffer PairsOut { vec2 pairs_out[]; };
+layout(set = 1, binding = 0) restrict readonly buffer WeightValues { float weight_values[]; };
+layout(set = 1, binding = 0) restrict readonly buffer WeightPairs { vec2 weight_pairs[]; };
 
 // In pairs of channels.
 uint pair_address(uint type, Tensor tensor, int row, uint pair) {

@@ -16,7 +16,7 @@ void main() {
     for (int key = 0; key < keys; key += 8) {
         Octet share = load(F32, shares, row * heads + head, key / 8);
         [[unroll]] for (int i = 0; i < 8; i++) {
-            if (key + i < keys) sum += load(X_TYPE, x, first + key + i, octet) * share[i / 4][i % 4];
+            sum += load_input(key + i < keys ? first + key + i : -1, octet) * share[i / 4][i % 4];
         }
     }
     store(row, octet, sum);

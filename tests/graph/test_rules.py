@@ -137,9 +137,9 @@ def test_a_group_norm_absorbs_one_silu(x):
 
 
 def test_noise_is_made_where_it_is_added(x):
-    noise = layers.noise(x.unary("sqr").stored(wide=True), 0, 1, 0)
-    assert fused_ops(x + noise * x) == ["Unary", "Noise"]
-    assert fused_ops(x + x * noise + noise) == ["Unary", "Noise", "Binary", "Binary", "Binary"]
+    noise = layers.noise(x, 0, 1, 0).stored(wide=True)
+    assert fused_ops(x + noise * x) == ["Noise"]
+    assert fused_ops(x + x * noise + noise) == ["Noise", "Binary", "Binary", "Binary"]
 
 
 def test_attention_over_the_clip_is_one_op_and_windows_keep_their_softmax(x):

@@ -75,6 +75,12 @@ def _snake_unit(x: Node, depthwise: bool = False) -> Node:
     return layers.linear(_gentle_snake(y, 1), weight(x.channels, x.channels)) + x
 
 
+def _wide_units(x: Node) -> Node:
+    """Too wide for a workgroup."""
+    x = layers.conv_transposed(x, weight(203, x.channels, 4).swapaxes(0, 1), stride=2, trim=1)
+    return _snake_unit(_snake_unit(x))
+
+
 def _gentle_snake(x: Node, which: int) -> Node:
     """One of two. A steep one would amplify the rounding in whatever comes before it."""
     return layers.snake(x, *np.exp(values(2, 2, x.channels, spread=0.3)[which]))
@@ -112,11 +118,11 @@ def _snaked_depthwise_conv(x: Node) -> Node:
 
 
 def _added_noise(x: Node) -> Node:
-    return x + x.unary("sin") * layers.noise(x.unary("sqr"), 7, rate=1, stream=3)
+    return x + x.unary("sin") * layers.noise(x, 7, rate=1, stream=3)
 
 
 def _gated_noise(x: Node) -> Node:
-    noise = layers.noise(x.unary("sqr"), 7, rate=1, stream=3)
+    noise = layers.noise(x, 7, rate=1, stream=3)
     return x + layers.linear(x, weight(x.channels, x.channels)) * noise
 
 
@@ -159,6 +165,7 @@ CASES = (
     *(Case("residual unit", 27, frames, lambda x: _leaky_unit(x, 7, 3)) for frames in (1, 523)),
     Case("residual unit, undilated", 43, 131, lambda x: _leaky_unit(x, 3, 1)),
     Case("residual unit with snakes", 43, 331, _snake_unit),
+    Case("residual units, wide", 19, 23, _wide_units, on_matrices=True),
     Case("residual unit, depthwise", 27, 331, lambda x: _gentle_snake(_snake_unit(x, depthwise=True), 0)),
     Case("filter", 13, 67, lambda x: layers.upsample(x, values(12))),
     Case("layer norm", 523, 11, _filtered_norm),
@@ -178,9 +185,7 @@ CASES = (
         spread=4,
         integers=True,
     ),
-    Case(
-        "noise", 9, 67, lambda x: layers.noise(x.unary("sqr"), 7, rate=13, stream=3), spread=4, integers=True
-    ),
+    Case("noise", 9, 67, lambda x: layers.noise(x, 7, rate=13, stream=3), spread=4, integers=True),
     Case("added noise", 21, 67, _added_noise, spread=4, integers=True),
     *(Case("attention", 43, frames, _attention, on_matrices=True) for frames in (1, 331)),
     Case("attention, in windows", 48, 67, lambda x: _attention(x, heads=3, window=12)),

@@ -11,6 +11,7 @@ from vocoder.graph.ops import (
     Conv,
     Filter,
     GroupNorm,
+    Input,
     LayerNorm,
     Lookup,
     Noise,
@@ -59,15 +60,15 @@ def depthwise_conv(x: Node, weight: Floats, dilation: int = 1) -> Node:
 
 
 def lookup(x: Node, table: Floats, first: int = 0, summed: bool = True) -> Node:
-    """`table` is [codebooks, size, width], and x holds a token for each from channel `first` on, or -1."""
+    """`table` is [codebooks, size, width], and the input x has a token or -1 for each, from `first` on."""
     codebooks, _, width = table.shape
-    assert first + codebooks <= x.channels
+    assert isinstance(x.op, Input) and first + codebooks <= x.channels
     return x.apply(Lookup(table, first, summed), channels=width if summed else codebooks * width)
 
 
 def noise(x: Node, first: int, rate: int, stream: int) -> Node:
-    """One channel of standard normal values, `rate` for each row of x, whose two keys decide them."""
-    assert first + 2 <= x.channels
+    """One channel of standard normal values, `rate` for each row of the input x, from its two keys."""
+    assert isinstance(x.op, Input) and first + 2 <= x.channels
     return x.apply(Noise(first, stream, stencil=Stencil(up=rate)), channels=1)
 
 

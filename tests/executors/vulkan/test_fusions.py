@@ -50,6 +50,7 @@ def unit(x, edge="zero", second_taps=3, second_dilation=1, slope=0.1):
         ("residual unit, undilated", {"conv chain"}),
         ("residual unit with snakes", {"conv chain"}),
         ("residual unit, depthwise", {"conv chain", "residual snake"}),
+        ("residual units, wide", {"kept residual"}),
         ("inverse STFT", {"polar FFT"}),
     ],
 )

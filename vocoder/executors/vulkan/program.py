@@ -12,7 +12,7 @@ import numpy as np
 from vocoder.executors.vulkan.driver.commands import Commands
 from vocoder.executors.vulkan.driver.descriptors import DescriptorSet
 from vocoder.executors.vulkan.gpu import Gpu
-from vocoder.executors.vulkan.kernels.kernel import Target, ceil_div
+from vocoder.executors.vulkan.kernels.kernel import Argument, Scratch, Target, ceil_div
 from vocoder.executors.vulkan.kernels.lowering import lower
 from vocoder.executors.vulkan.kernels.routine import Dispatch, Routine, Site, Stage, Tensor
 from vocoder.executors.vulkan.shader import Shader
@@ -44,8 +44,11 @@ class Program:
         self.gpu, self.graph, self.context = gpu, graph, context
         self.target, self.submission_flops = target, submission_flops
         self.kernels = {node: lower(node, self.target) for node in graph.nodes}
+        first, second, *rest = levels = graph.levels
+        if all(self.kernels[node].from_host for node in second):
+            levels = [second + first, *rest]  # tokens need not wait for their copy in the arena
         # Within a level the largest kernel goes first, and the others fill the cores that it leaves idle.
-        self.levels = [sorted(level, key=attrgetter("frame_flops"), reverse=True) for level in graph.levels]
+        self.levels = [sorted(level, key=attrgetter("frame_flops"), reverse=True) for level in levels]
         self.plan = plan_memory(self.levels, self._frame_bytes)
         # Kernels without weights still need a buffer bound.
         packers = {node: k.weights or (lambda: np.zeros(4, np.float32)) for node, k in self.kernels.items()}
@@ -68,15 +71,19 @@ class Program:
         halo, rows, launch, own = self.context.halo[node], dispatch.rows, dispatch.launch, self._weights[node]
         block, weights = (bindings.arena, dispatch.weights) if dispatch.weights else (own.block, (own.at, 0))
         common = (*dispatch.x, *dispatch.y, halo.start, halo.stop, *weights, rows.start, rows.stop)
-        values = [
-            self._address(item, bindings.capacity) if isinstance(item, Node) else item
-            for item in (*common, *dispatch.arguments, *launch.arguments)
-        ]
+        own_values = [self._value(item, bindings.capacity) for item in dispatch.arguments]
         sets = (bindings.buffers, block)
-        commands.dispatch(self.gpu.pipelines, launch.shader, sets, _pack(values), launch.groups, pieces)
+        commands.dispatch(
+            self.gpu.pipelines,
+            launch.shader,
+            sets,
+            _pack([*common, *own_values, *launch.arguments]),
+            launch.groups,
+            pieces,
+        )
 
     def scratch(self, node: Node, capacity: int) -> range:
-        """The bytes that follow the node's tensor in the arena, if it is made by a routine."""
+        """The bytes that follow the node's tensor in the arena."""
         start = self.plan.offsets[node]
         return range(
             capacity * (start + self._tensor_bytes(node)), capacity * (start + self._frame_bytes(node))
@@ -101,17 +108,21 @@ class Program:
     def _tensor(self, node: Node, capacity: int) -> Tensor:
         return Tensor(self._address(node, capacity), node.rate, node.extra, node.channels)
 
+    def _value(self, argument: Argument, capacity: int) -> int | float:
+        if isinstance(argument, Scratch):
+            return self.scratch(argument.node, capacity).start // 16
+        return self._address(argument, capacity) if isinstance(argument, Node) else argument
+
     def _address(self, node: Node, capacity: int) -> int:
         if node.is_constant or self.kernels[node].to_host:
             return 0
         return capacity * self.plan.offsets[node] // 16
 
     def _frame_bytes(self, node: Node) -> int:
-        kernel = self.kernels[node]
-        return self._tensor_bytes(node) + (kernel.scratch_bytes if isinstance(kernel, Routine) else 0)
+        return self._tensor_bytes(node) + self.kernels[node].scratch_bytes
 
     def _tensor_bytes(self, node: Node) -> int:
-        return 0 if self.kernels[node].to_host else node.rate * self.target.row_bytes(node)
+        return 0 if self.kernels[node].to_host else self.target.frame_bytes(node)
 
 
 def _pack(values: Sequence[int | float]) -> bytes:

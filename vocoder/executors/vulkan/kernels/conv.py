@@ -15,8 +15,10 @@ from vocoder.executors.vulkan.kernels.kernel import (
     BF16,
     F16,
     F32,
+    Argument,
     Kernel,
     Launch,
+    Scratch,
     Target,
     ceil_div,
     joined,
@@ -41,6 +43,8 @@ class FusedConv(Conv):
     before: Snake | None = None  # acts on the input
     gated: bool = False  # conv + bias is multiplied by one fp32 channel
     residual_first: bool = False  # so that the activation, a snake, acts on it too
+    keeps: bool = False  # what that snake takes is stored too, as the node's scratch
+    residual_kept: bool = False  # the residual is what that input keeps
     to_host: bool = False  # its one channel is the graph's output
 
     @classmethod
@@ -65,12 +69,18 @@ class FusedConv(Conv):
             "TO_HOST": self.to_host,
         }
 
-    def arguments(self, node: Node, scale: float) -> tuple[int | float | Node, ...]:
+    def arguments(self, node: Node, scale: float) -> tuple[Argument, ...]:
         """For weights that exceed their true values by `scale`."""
         stencil, slope = self.stencil, self.activation.slope if isinstance(self.activation, Unary) else 1
         factors = map(float, (self.input_slope, slope, 1 / scale, self.terms_scale))
-        sources = *_two(node.inputs[self.terms :]), *_two(node.inputs[1 : self.terms])
-        return (stencil.dilation, stencil.left, stencil.up, stencil.trim, *factors, *sources)
+        residual, gate = _two(node.inputs[self.terms :])
+        addresses = (
+            Scratch(node.inputs[self.terms]) if self.residual_kept else residual,
+            gate,
+            *_two(node.inputs[1 : self.terms]),
+            Scratch(node) if self.keeps else ABSENT,
+        )
+        return (stencil.dilation, stencil.left, stencil.up, stencil.trim, *factors, *addresses)
 
     def parameters(self, node: Node) -> Array:
         """What precedes the packed weights."""
@@ -86,7 +96,8 @@ def conv(node: Node, plain: Conv, target: Target, scale: float | None = None) ->
     columns = 8 * octets(node.channels) * stencil.up
     inputs, halves = 8 * octets(op.weight.shape[1]), 2 if storage == F32 else 1
     layer = tiles.Layer(stencil.taps, inputs, columns, halves, pairable=storage == F16)
-    constants = op.constants() | {"TAPS": stencil.taps}
+    # One shader serves with and without `keeps`, because a short clip waits for each shader's first use.
+    constants = op.constants() | {"TAPS": stencil.taps, "MAY_KEEP": op.residual_first}
 
     if matrices:
         variant = (
@@ -107,7 +118,13 @@ def conv(node: Node, plain: Conv, target: Target, scale: float | None = None) ->
         down = tiles_down(steps, tile.positions, stencil.dilation)
         return Launch(shader(**constants | tile.constants(layer)), down * ceil_div(columns, tile.columns))
 
-    return Kernel(launch, op.arguments(node, scale), lambda: joined(op.parameters(node), pack()), op.to_host)
+    return Kernel(
+        launch,
+        op.arguments(node, scale),
+        lambda: joined(op.parameters(node), pack()),
+        to_host=op.to_host,
+        scratch_bytes=op.keeps * target.frame_bytes(node),
+    )
 
 
 def _two(nodes: tuple[Node, ...]) -> tuple[Node | int, ...]:

@@ -30,12 +30,17 @@ def rules(target: Target) -> list[Rule]:
     snake = x.into(Snake, "snake")
     firsts = snake.into(Conv, "first"), x.into(Conv, "first"), x.into(DepthwiseConv, "first")
     sums = x.into(ScaledSum, "total", tensor("b")), x.into(ScaledSum, "total", tensor("b"), tensor("c"))
+    totals = x.into(Conv, "total"), x.into(Conv, "total", residual)
+    units = (
+        total.into(Snake, "snake").into(Conv, "first").into(Conv, None, tensor("total")) for total in totals
+    )
     return [
         # First, because it would overlook what the others put into its convolutions.
         Rule("polar FFT", real.into(Conv, None, imaginary.into(Conv, "sines")), partial(_polar_fft, target)),
         Rule("residual snake", x.into(Conv, "total", residual).into(Snake), _residual_snake),
         *(Rule("conv chain", first.into(Conv, None, residual), partial(_chain, target)) for first in firsts),
         Rule("input snake", snake.into(Conv), _input_snake),
+        *(Rule("kept residual", unit, _kept_residual) for unit in units),
         Rule("noise gate", tensor("keys").into(Noise, None, residual, x.into(Conv, "depth")), _noise_gate),
         Rule("conv to host", x.into(Conv, "last").into(StoreOutput), partial(_conv_to_host, target)),
         *(Rule("input sum", total.into(Conv), partial(_input_sum, target)) for total in sums),
@@ -91,6 +96,18 @@ def _input_snake(root: Node, x: Node, snake: Node) -> Node | None:
     if op.input_slope != 1 or op.weight.shape[2] > MAX_SNAKE_COLUMNS:
         return None
     return replace(root, op=replace(op, before=snake.op), inputs=(x,))
+
+
+def _kept_residual(root: Node, total: Node, snake: Node, first: Node, **_: Node) -> Node | None:
+    """A unit's first snake joins the convolution before it, which then stores its sum both ways."""
+    op = _conv(total)
+    assert isinstance(snake.op, Snake)
+    if op.activation or isinstance(op, ConvChain):
+        return None
+    op = replace(op, activation=snake.op, residual_first=True, keeps=True)
+    both = replace(total, op=op, identity=snake.identity)
+    inputs = replace(first, inputs=(both,)), both
+    return replace(root, op=replace(_conv(root), residual_kept=True), inputs=inputs)
 
 
 def _noise_gate(root: Node, keys: Node, residual: Node, x: Node, depth: Node) -> Node | None:

@@ -24,6 +24,15 @@ ACTIVATIONS = (None, "leaky", "gelu", "tanh", "clamp", "sin", "cos", "sqr", "exp
 OPERATORS = ("add", "sub", "mul", "div", "min")
 
 
+class Scratch(NamedTuple):
+    """The space that follows a node's tensor in the arena, and lives as long."""
+
+    node: Node
+
+
+Argument = int | float | Node | Scratch  # the last two stand for their addresses
+
+
 class Launch(NamedTuple):
     shader: Shader
     groups: int  # per piece
@@ -35,9 +44,11 @@ class Kernel:
     """`launch(rows, pieces)` suits the shader and its grid to the most output rows in any piece."""
 
     launch: Callable[[int, int], Launch]
-    arguments: tuple[int | float | Node, ...] = ()  # a node stands for its address
+    arguments: tuple[Argument, ...] = ()
     weights: Callable[[], Array] | None = None  # called once, on a worker thread
+    from_host: bool = False  # reads only the graph's input, and where the host put it
     to_host: bool = False  # writes the host buffer in place of the arena
+    scratch_bytes: int = 0  # per frame of capacity
 
     def specialised(self, **constants: int) -> "Kernel":
         """With further constants in whichever shader it launches."""
@@ -72,6 +83,9 @@ class Target:
 
     def row_bytes(self, node: Node) -> int:
         return octets(node.channels) * (32 if self.storage(node) == F32 else 16)
+
+    def frame_bytes(self, node: Node) -> int:
+        return node.rate * self.row_bytes(node)
 
     def constants(self, node: Node) -> dict[str, int]:
         x = node.inputs[0] if node.inputs else node

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from vocoder.arrays import Array
-from vocoder.executors.vulkan.kernels.kernel import Launch
+from vocoder.executors.vulkan.kernels.kernel import Argument, Launch
 from vocoder.graph.node import Node
 
 ALL_ROWS = range((1 << 31) - 1)
@@ -31,7 +31,7 @@ class Dispatch(NamedTuple):
     launch: Launch
     x: Tensor
     y: Tensor
-    arguments: tuple[int | float | Node, ...]  # a node stands for its address
+    arguments: tuple[Argument, ...]
     flops: int = 0
     rows: range = ALL_ROWS  # of y in each piece
     weights: ArenaWeights | None = None  # in place of the node's own
@@ -58,4 +58,5 @@ class Routine:
     stages: Callable[[Site], list[Stage]]
     scratch_bytes: int  # per frame of capacity
     weights: Callable[[], Array] | None = None
+    from_host: bool = False
     to_host: bool = False

@@ -1,5 +1,7 @@
 """Attention step by step, with all its scores in a tensor: for windows, and for the naive path."""
 
+import math
+
 import numpy as np
 
 from vocoder.executors.vulkan.kernels.kernel import Kernel, Target, octets, spread
@@ -18,7 +20,8 @@ def rotary(node: Node, op: Rotary, target: Target) -> Kernel:
 
 def scores(node: Node, op: Scores, target: Target) -> Kernel:
     queries = node.inputs[1]
-    shader = target.shader("scores", node, QUERY_TYPE=target.storage(queries))
+    stretch = math.gcd(octets(queries.channels) // op.heads, 4)
+    shader = target.shader("scores", node, QUERY_TYPE=target.storage(queries), STRETCH=stretch)
     return Kernel(spread(shader, octets(node.channels)), (op.heads, float(op.scale), MASKED, queries))
 
 
