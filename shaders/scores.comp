@@ -7,7 +7,6 @@
 #include "kernel.glsl"
 
 layout(constant_id = 10) const uint QUERY_TYPE = F32;
-layout(constant_id = 11) const uint STRETCH = 1;  // octets whose reads travel together; divides a head's
 
 void main() {
     int first = first_row() / heads, queries = (end_row() + heads - 1) / heads - first;
@@ -19,13 +18,11 @@ void main() {
 
     Tensor q = Tensor(queries_at, x.rate, x.extra, x.channels);
     Octet sums = ZEROS;
-    for (uint part = head * head_octets; key < clip_rows(x) && part < (head + 1) * head_octets;) {
-        [[unroll]] for (uint j = 0; j < STRETCH; j++, part++) {
-            Octet a = padded(load(QUERY_TYPE, q, query, part), q, part, 0.0);
-            [[unroll]] for (int i = 0; i < 8; i++) {
-                Octet b = load_input(key + i, part);
-                sums[i / 4][i % 4] += dot(a[0], b[0]) + dot(a[1], b[1]);
-            }
+    for (uint part = head * head_octets; key < clip_rows(x) && part < (head + 1) * head_octets; part++) {
+        Octet a = padded(load(QUERY_TYPE, q, query, part), q, part, 0.0);
+        [[unroll]] for (int i = 0; i < 8; i++) {
+            Octet b = widen(X_TYPE, fetch_input(key + i, part));
+            sums[i / 4][i % 4] += dot(a[0], b[0]) + dot(a[1], b[1]);
         }
     }
     [[unroll]] for (int i = 0; i < 8; i++) {

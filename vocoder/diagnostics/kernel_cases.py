@@ -189,6 +189,7 @@ CASES = (
     Case("added noise", 21, 67, _added_noise, spread=4, integers=True),
     *(Case("attention", 43, frames, _attention, on_matrices=True) for frames in (1, 331)),
     Case("attention, in windows", 48, 67, lambda x: _attention(x, heads=3, window=12)),
+    Case("attention, in large windows", 16, 131, lambda x: _attention(x, window=130)),
     Case("attention, several heads", 24, 19, lambda x: _attention(x, heads=3)),
     Case("primitives", 37, 67, _primitives),
     # No FFT takes the last of these sizes.

@@ -51,6 +51,8 @@ def unit(x, edge="zero", second_taps=3, second_dilation=1, slope=0.1):
         ("residual unit with snakes", {"conv chain"}),
         ("residual unit, depthwise", {"conv chain", "residual snake"}),
         ("residual units, wide", {"kept residual"}),
+        ("attention, in windows", {"window attention"}),
+        ("attention, in large windows", set()),
         ("inverse STFT", {"polar FFT"}),
     ],
 )

@@ -11,9 +11,21 @@ from vocoder.executors.vulkan.kernels.kernel import F16, Target
 from vocoder.executors.vulkan.kernels.polar_fft import PolarFft, radices
 from vocoder.executors.vulkan.kernels.tiles import chain_pays
 from vocoder.executors.vulkan.kernels.transfer import StoreOutput
+from vocoder.executors.vulkan.kernels.window_attention import WindowAttention
 from vocoder.graph.dft import dft_window
 from vocoder.graph.node import Node
-from vocoder.graph.ops import Constant, Conv, DepthwiseConv, Noise, ScaledSum, Snake
+from vocoder.graph.ops import (
+    Constant,
+    Conv,
+    DepthwiseConv,
+    Noise,
+    Rotary,
+    ScaledSum,
+    Scores,
+    Snake,
+    Softmax,
+    WeightedSum,
+)
 from vocoder.graph.patterns import Rule, parameter, tensor
 from vocoder.graph.stencil import Stencil
 
@@ -34,6 +46,8 @@ def rules(target: Target) -> list[Rule]:
     units = (
         total.into(Snake, "snake").into(Conv, "first").into(Conv, None, tensor("total")) for total in totals
     )
+    scores = tensor("k").into(Rotary, "keys").into(Scores, "scores", tensor("q").into(Rotary, "queries"))
+    attention = x.into(WeightedSum, None, scores.into(Softmax, "shares"))
     return [
         # First, because it would overlook what the others put into its convolutions.
         Rule("polar FFT", real.into(Conv, None, imaginary.into(Conv, "sines")), partial(_polar_fft, target)),
@@ -44,6 +58,7 @@ def rules(target: Target) -> list[Rule]:
         Rule("noise gate", tensor("keys").into(Noise, None, residual, x.into(Conv, "depth")), _noise_gate),
         Rule("conv to host", x.into(Conv, "last").into(StoreOutput), partial(_conv_to_host, target)),
         *(Rule("input sum", total.into(Conv), partial(_input_sum, target)) for total in sums),
+        Rule("window attention", attention, partial(_window_attention, target), mixed_storage=True),
     ]
 
 
@@ -145,6 +160,28 @@ def _input_sum(target: Target, root: Node, total: Node, **terms: Node) -> Node |
     if not suits or op.weight.shape[2] > MAX_SUM_COLUMNS:
         return None
     return replace(root, op=replace(op, terms=len(terms), terms_scale=total.op.scale), inputs=total.inputs)
+
+
+def _window_attention(
+    target: Target,
+    root: Node,
+    x: Node,
+    q: Node,
+    k: Node,
+    queries: Node,
+    keys: Node,
+    scores: Node,
+    shares: Node,
+) -> Node | None:
+    assert isinstance(keys.op, Rotary) and isinstance(scores.op, Scores) and isinstance(shares.op, Softmax)
+    op = WindowAttention(keys.op, scores.op.scale, stencil=root.op.stencil)
+    suits = (
+        queries.op is keys.op
+        and not (shares.op.log or shares.op.stencil.whole_clip)
+        and x.wide == q.wide == k.wide
+        and op.shared_bytes <= target.capabilities.max_shared
+    )
+    return replace(root, op=op, inputs=(x, q, k)) if suits else None
 
 
 def _conv(node: Node) -> FusedConv:

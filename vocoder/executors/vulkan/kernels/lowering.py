@@ -16,6 +16,7 @@ from vocoder.executors.vulkan.kernels import (
     snake,
     tokens,
     transfer,
+    window_attention,
 )
 from vocoder.executors.vulkan.kernels.kernel import Kernel, Target
 from vocoder.executors.vulkan.kernels.routine import Routine
@@ -43,6 +44,7 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel | Routine]] = {
     ops.Scores: scores.scores,
     ops.WeightedSum: scores.weighted_sum,
     ops.Attention: attention.attention,
+    window_attention.WindowAttention: window_attention.window_attention,
     ops.Reduce: reductions.softmax,
     ops.Softmax: reductions.softmax,
     ops.Snake: snake.snake,

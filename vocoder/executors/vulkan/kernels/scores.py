@@ -1,9 +1,8 @@
-"""Attention step by step, with all its scores in a tensor: for windows, and for the naive path."""
-
-import math
+"""Attention step by step, with all its scores in a tensor: for large windows, and for the naive path."""
 
 import numpy as np
 
+from vocoder.arrays import Floats
 from vocoder.executors.vulkan.kernels.kernel import Kernel, Target, octets, spread
 from vocoder.graph.node import Node
 from vocoder.graph.ops import MASKED, Rotary, Scores, WeightedSum
@@ -14,14 +13,17 @@ def rotary(node: Node, op: Rotary, target: Target) -> Kernel:
     return Kernel(
         spread(target.shader("rotary", node), octets(node.channels)),
         (period, half // 8),
-        lambda: np.stack([op.cos, op.sin], axis=1, dtype=np.float32),
+        lambda: rotary_angles(op),
     )
+
+
+def rotary_angles(op: Rotary) -> Floats:
+    return np.stack([op.cos, op.sin], axis=1, dtype=np.float32)
 
 
 def scores(node: Node, op: Scores, target: Target) -> Kernel:
     queries = node.inputs[1]
-    stretch = math.gcd(octets(queries.channels) // op.heads, 4)
-    shader = target.shader("scores", node, QUERY_TYPE=target.storage(queries), STRETCH=stretch)
+    shader = target.shader("scores", node, QUERY_TYPE=target.storage(queries))
     return Kernel(spread(shader, octets(node.channels)), (op.heads, float(op.scale), MASKED, queries))
 
 
