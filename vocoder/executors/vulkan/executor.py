@@ -114,7 +114,7 @@ class VulkanExecutor(Executor):
         """Compiles for every length now, so that none stalls later. Returns shapes that use every shader."""
         shaders: set[Shader] = set()
         shapes = []
-        for frames in (1 << power for power in range(4, self.window_frames.bit_length() + 1)):
+        for frames in (1 << power for power in range(self.window_frames.bit_length() + 1)):
             shape = Shape(frames, frames, 1)
             if new := self.program.shaders(shape, KEY_UNIT) - shaders:
                 shaders |= new
