@@ -63,6 +63,7 @@ def test_a_grid_longer_than_one_axis(open_gpu):
     [
         ((8, 1, 1, 3, 1, 2), {}),
         ((2, 2, 2, 1, 1, 4), {"lead": 2, "round": 1}),
+        ((3, 3, 1, 2, 2, 2), {"lead": 1, "round": 1}),  # its columns do not divide its threads
         ((2, 1, 1, 2, 2, 2), {"lead": 1}),
         ((1, 2, 1, 1, 4, 1), {"round": 1, "unroll": True}),
         ((4, 1, 1, 2, 1, 3), {"paired": True}),

@@ -33,7 +33,7 @@ def test_tiles_fit_the_smallest_device(large_gpu, layer, steps, fragment, cores)
     assert tile.constants(layer)["THREADS"] <= device.max_threads
     # What conv_matrix.glsl takes for granted.
     threads = tile.constants(layer)["THREADS"]
-    assert tile.down % tile.round == 0 and threads % (tile.columns // 8 * tile.round) == 0
+    assert tile.down % tile.round == 0 and threads >= tile.columns // 8 * tile.round
     assert tile.groups_deep * tile.depth * tile.matrices.k // 8 <= threads
     plain = plain_tile(layer, steps, 1, device)
     assert plain.shared_bytes(layer) <= device.max_shared

@@ -185,19 +185,28 @@ def _matrix_candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[Matri
         if max(inputs, columns) <= 12:
             yield tile(2, 2, 1, ceil_div(columns, 2), 1, inputs, round=1), 0
             return
-        yield tile(4, 2, 1, 4, 1, 4, round=1) if layer.taps == 1 else tile(4, 2, 1, 4, 1, 4, lead=2), 1.4
-        yield tile(2, 2, 1, 4, 1, 8, lead=4), 1.4
-        yield tile(2, 2, 1, 2, 2, 4, lead=4), 1.4
-        yield tile(2, 1, 1, 2, 4, 4, lead=4), 0.5
-        yield tile(1, 1, 1, 1, 8, 9, lead=9, round=1), 0
+        if layer.taps == 1:
+            yield tile(4, 2, 1, 4, 1, 4, round=1), 2.5
+            yield tile(3, 2, 1, 4, 1, 8, lead=4, round=1), 1.6
+            yield tile(3, 2, 1, 2, 2, 4, lead=2, round=1), 1.2
+            yield tile(2, 2, 1, 1, 4, 4, lead=2), 1.6
+            yield tile(2, 1, 1, 2, 4, 4, lead=4), 0.3
+            yield tile(1, 1, 1, 1, 8, 9, lead=9, round=1), 0
+        else:
+            yield tile(6, 2, 1, 4, 1, 4, lead=2), 4
+            yield tile(3, 2, 1, 4, 1, 4, lead=2, round=1), 1.6
+            yield tile(3, 3, 1, 2, 2, 4, lead=1, round=1), 1.05
+            yield tile(3, 3, 1, 1, 4, 4, lead=1, round=1), 1.05
+            yield tile(2, 1, 1, 2, 4, 4, lead=4), 0
     elif max(inputs, columns) <= 8:
         yield tile(4, 1, 1, columns, 1, inputs), 0
     else:
-        # Twice the rows halve the reads of weights, which only wide layers notice.
-        yield tile(8, 1, 1, groups, 1, 4, round=4, paired=layer.pairable), 2
-        yield tile(4, 1, 1, groups, 1, 4, lead=1), 0.7
-        yield tile(4, 1, 1, 2, 2, 2, lead=1), 0.4
-        yield tile(4, 1, 1, 1, 4, 1, lead=1, round=1), 0
+        # More rows mean fewer reads of the weights, which only wide layers notice.
+        yield tile(8, 1, 1, groups, 1, 4, round=4, paired=layer.pairable), 4
+        yield tile(6, 1, 1, groups, 1, 4, lead=1, paired=layer.pairable), 1.4
+        yield tile(6, 1, 1, 2, 2, 2, lead=1), 1.4
+        yield tile(4, 1, 1, 2, 2, 2, lead=1), 0.6
+        yield tile(3, 1, 1, 2, 4, 2, lead=1, round=1), 0
 
 
 def chain_pays(chain: Chain, device: Capabilities) -> bool:
@@ -222,7 +231,7 @@ def chain_tile(chain: Chain, steps: int, pieces: int, device: Capabilities) -> M
 def _chain_candidates(chain: Chain, device: Capabilities) -> Iterator[tuple[MatrixTile, float]]:
     """Four subgroups where the width allows, with as many sums as their registers take.
 
-    A narrow unit has one tile for all lengths, because each dilation already needs a shader of its own.
+    Where each dilation needs a shader of its own, a narrow unit has one tile for all lengths.
     """
     assert device.matrices
     tile = partial(MatrixTile, device.matrices, groups_deep=1, depth=1)
@@ -231,15 +240,18 @@ def _chain_candidates(chain: Chain, device: Capabilities) -> Iterator[tuple[Matr
     if device.kind == "software":
         yield tile(2, 1, 2, fragments, unroll=False), 0
     elif chain.depthwise:  # whose few weights are all read early
-        yield tile(5, 1, groups_down, fragments, lead=fragments, round=1), 2
-        yield tile(2, 1, groups_down, fragments, lead=fragments), 0
+        yield tile(5, 1, groups_down, fragments, lead=fragments, round=1), 4
+        yield tile(3, 1, groups_down, fragments, lead=fragments, round=1), 0
     elif fragments == 8:
         yield tile(7, 2, 1, 4, round=1), 0.7
         yield tile(4, 1, 1, fragments), 0
     else:
         if fragments == 12:
             yield tile(5, 3, 1, 4, round=1), 4
-        yield tile(6, 1, groups_down, fragments), 0
+        yield tile(6, 1, groups_down, fragments), 1 if chain.second_taps == 1 else 0
+        if chain.second_taps == 1:
+            yield tile(4, 1, groups_down, fragments), 0.5
+            yield tile(2, 1, groups_down, fragments), 0
 
 
 def plain_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> PlainTile:
@@ -270,7 +282,10 @@ def _plain_candidates(layer: Layer) -> Iterator[tuple[PlainTile, float]]:
 def _first_that_pays(
     candidates: Iterator[tuple[SomeTile, float]], layer: Layer, steps: int, pieces: int, device: Capabilities
 ) -> SomeTile:
-    """Candidates run from large to small, each with the fewest workgroups per core that it needs."""
+    """Candidates run from large to small, each with the fewest workgroups per core that it needs.
+
+    Each must serve a whole octave of lengths, because loading compiles for one length in each.
+    """
 
     def workgroups(tile: Tile) -> int:
         return ceil_div(steps, tile.positions) * ceil_div(layer.columns, tile.columns) * pieces
