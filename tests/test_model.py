@@ -132,6 +132,23 @@ def test_batch_axes_and_either_layout(starter):
     assert starter.decode_batch([]) == []
 
 
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda mel: np.where(np.arange(40) == 7, np.nan, mel), "frame 7 holds NaN"),
+        (lambda mel: 20 * mel, "decibels"),
+    ],
+)
+def test_a_mel_is_refused_even_if_its_work_has_begun(start, define, spoil, message):
+    with start(define("hifigan, block 2")) as model:
+        mel = model.takes.example(40)
+        expected = model.decode(mel)
+        for bad in (spoil(mel), np.stack([mel, spoil(mel)]), spoil(mel).astype(float)):
+            with pytest.raises(VocoderError, match=message):
+                model.decode(bad)
+        assert np.array_equal(model.decode(mel), expected)
+
+
 def test_too_few_frames(define):
     with Vocoder.start(lambda: define("vocos, center"), "cpu") as model:
         stream = model.stream()
@@ -157,7 +174,7 @@ def test_a_push_that_fails_on_the_device_does_not_shift_the_noise(define, monkey
     with Vocoder.start(lambda: define("snac"), "cpu") as model:
         levels, stream = clip(model, 64), model.stream()
         with monkeypatch.context() as patch, pytest.raises(VocoderError, match="overflows"):
-            patch.setattr(model.engine.executor, "run", lambda requests: requests)
+            patch.setattr(model.engine.executor, "run", lambda requests, check: requests)
             stream.push(part(model, levels, 0, 4))
         assert_same(model.decode(levels), np.concatenate([stream.push(levels), stream.flush()]))
 

@@ -35,7 +35,7 @@ def speech(frames: int) -> np.ndarray:
 def corpus(folder: Path, rate: int, files: int) -> None:
     """Everything is real but the arithmetic, which becomes a sleep, as when the host waits for a GPU."""
 
-    def sleep(self, pieces):
+    def sleep(self, pieces, check):
         until = time.perf_counter() + sum(piece.frames for piece in pieces) / rate
         for piece in pieces:
             piece.out.fill(0.1)

@@ -11,7 +11,7 @@ import numpy as np
 from vocoder.arrays import Floats
 from vocoder.definition import Definition
 from vocoder.errors import VocoderError
-from vocoder.executors.executor import PrecisionRequest
+from vocoder.executors.executor import Check, PrecisionRequest
 from vocoder.graph.context import Piece
 from vocoder.inputs.kind import InputOptions
 from vocoder.mel.extract import extract
@@ -128,11 +128,15 @@ class Vocoder:
         `lengths` gives each item's frames. Its padding is then ignored, and its audio ends in zeros.
         `seed` picks the noise of a model that adds some.
         """
-        clips, shape, frames = self.takes.batch(mel, InputOptions(layout, mel_scale, seed), lengths)
+        options = InputOptions(layout, mel_scale, seed)
+        clips, shape, frames, check = self.takes.unchecked_batch(mel, options, lengths)
         if not shape and lengths is None:
-            return self.decode_features(clips)[0]
+            audio = np.empty(self.samples(frames), np.float32)
+            self._fill(clips, [audio], check)
+            return audio
         audio = (np.empty if lengths is None else np.zeros)((len(clips), self.samples(frames)), np.float32)
-        self._fill(clips, [audio[index, : self.samples(clip.shape[1])] for index, clip in enumerate(clips)])
+        outs = [audio[index, : self.samples(clip.shape[1])] for index, clip in enumerate(clips)]
+        self._fill(clips, outs, check)
         return audio.reshape(*shape, -1)
 
     def decode_batch(
@@ -173,9 +177,10 @@ class Vocoder:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _fill(self, clips: list[Floats], outs: list[Floats]) -> None:
+    def _fill(self, clips: list[Floats], outs: list[Floats], check: Check = None) -> None:
+        pieces = [Piece(clip, 0, out[:, None]) for clip, out in zip(clips, outs, strict=True)]
         try:
-            self.engine.run([Piece(clip, 0, out[:, None]) for clip, out in zip(clips, outs, strict=True)])
+            self.engine.run(pieces, check)
         except MemoryError:
             if self.streams:
                 raise

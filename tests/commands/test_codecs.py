@@ -76,7 +76,7 @@ def test_a_batch_that_fits_two_orders_needs_a_layout(cli, saved, files):
 
 
 def test_a_clip_that_is_too_long_is_named(cli, wavtokenizer, monkeypatch):
-    def exhausted(self, pieces):
+    def exhausted(self, pieces, check):
         raise MemoryError
 
     np.save("a.npy", np.ones(5000, int))

@@ -101,7 +101,7 @@ def test_collisions_are_refused_before_any_work(cli, save, speech, never_loads):
     ("command", "suffix"), [("decode", "npy"), ("mel", "wav"), ("resynth", "wav")], ids=lambda value: value
 )
 def test_memory_does_not_grow_with_length(cli, tiny, save, monkeypatch, command, suffix):
-    def quick(self, pieces):
+    def quick(self, pieces, check):
         for piece in pieces:
             piece.out.fill(0.1)
         return []

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from vocoder.graph.patterns import Rule, rewrite
 
 Precision = Literal["fp32", "split", "fp16", "bf16"]
 PrecisionRequest = Literal["auto", Precision]
+Check = Callable[[], object] | None
 
 # Longer windows gain nothing, and memory would keep growing past a minute of audio.
 MAX_WINDOW_FRAMES = 4096
@@ -30,10 +31,13 @@ class Executor(ABC):
         self.graph, self.fusions = rewrite(graph, rules)
         self.context = Context(self.graph)
 
-    def run(self, requests: Sequence[Piece]) -> list[Piece]:
-        """Fills each request's `out`, whatever its length. Returns the parts that came out non-finite."""
+    def run(self, requests: Sequence[Piece], check: Check = None) -> list[Piece]:
+        """Fills each request's `out`, whatever its length. Returns the parts that came out non-finite.
+
+        `check` may refuse the input by raising. The CPU calls it first, and a GPU while its first window runs.
+        """
         pieces = [piece for whole in requests for piece in self.context.cut(whole, self.window_frames)]
-        return self.run_pieces(pieces) if pieces else []
+        return self.run_pieces(pieces, check) if pieces else []
 
     def whole(self, features: Floats) -> Piece:
         """A request for all the output of a [channels, frames] clip."""
@@ -57,7 +61,7 @@ class Executor(ABC):
         return max(min(affordable_frames, MAX_WINDOW_FRAMES), self.context.margin + self.context.min_frames)
 
     @abstractmethod
-    def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
+    def run_pieces(self, pieces: list[Piece], check: Check) -> list[Piece]:
         """As `run`, for pieces that each fit a window."""
 
     @abstractmethod

@@ -1,7 +1,7 @@
 """What every kind of input provides, so that decoding need not tell a mel from tokens."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, NamedTuple, Protocol
 
@@ -21,6 +21,7 @@ class Batch(NamedTuple):
     clips: list[Floats]  # the features of each item, [channels, frames]. They must not be written to
     shape: tuple[int, ...]  # the batch axes
     frames: int  # before `lengths` cut the items
+    check: Callable[[], object] | None = None  # what `unchecked_batch` left undone
 
 
 class Clip(Protocol):
@@ -58,6 +59,10 @@ class InputKind(ABC):
     @abstractmethod
     def batch(self, value: object, options: InputOptions, lengths: object = None, name: str = "") -> Batch:
         """Checks and converts what a caller passed. `name` is what messages call it."""
+
+    def unchecked_batch(self, value: object, options: InputOptions, lengths: object = None) -> Batch:
+        """As `batch`, but slow checks may be left to `Batch.check`, so that a GPU need not wait for them."""
+        return self.batch(value, options, lengths)
 
     @abstractmethod
     def feed(self, options: InputOptions) -> Feed: ...

@@ -12,7 +12,7 @@ from vocoder.definition import Definition
 from vocoder.errors import DeviceError, VocoderError, VocoderWarning
 from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.executor import CpuExecutor
-from vocoder.executors.executor import Executor, PrecisionRequest
+from vocoder.executors.executor import Check, Executor, PrecisionRequest
 from vocoder.graph.context import Piece
 from vocoder.graph.rules import fuse
 
@@ -68,18 +68,18 @@ class Engine:
             raise
         _engines.add(self)
 
-    def run(self, requests: Sequence[Piece]) -> None:
-        """Fills each request with finite samples, or raises."""
+    def run(self, requests: Sequence[Piece], check: Check = None) -> None:
+        """Fills each request with finite samples, or raises. `check` is as in `Executor.run`."""
         with self._lock:
             if self._closed:
                 raise VocoderError(f"{self._name}: the model is closed. Load it again.")
             if self._disowned:
                 self._restart()
             try:
-                self._run(requests)
+                self._run(requests, check)
             except DeviceError as error:
                 self._fall_back(error)
-                self._run(requests)
+                self._run(requests, check)
 
     def close(self) -> None:
         with self._lock:
@@ -101,8 +101,8 @@ class Engine:
         self._use_cpu()
         self._disowned = False
 
-    def _run(self, requests: Sequence[Piece]) -> None:
-        failed = self.executor.run(requests)
+    def _run(self, requests: Sequence[Piece], check: Check) -> None:
+        failed = self.executor.run(requests, check)
         precision = self.executor.precision
         if failed and self.gpu and precision != "fp32":
             if self._asked_precision != "auto":

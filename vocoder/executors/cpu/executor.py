@@ -15,7 +15,7 @@ from vocoder.executors.cpu.chains import Chain, chained_levels
 from vocoder.executors.cpu.crew import Task, run_steps
 from vocoder.executors.cpu.lowering import lower
 from vocoder.executors.cpu.tasks import Job, level_steps
-from vocoder.executors.executor import MAX_WINDOW_FRAMES, Executor
+from vocoder.executors.executor import MAX_WINDOW_FRAMES, Check, Executor
 from vocoder.graph import ops
 from vocoder.graph.context import Piece
 from vocoder.graph.memory import plan_memory
@@ -60,7 +60,9 @@ class CpuExecutor(Executor):
             kernels = self._pool.map(lambda node: lower(node, fast), graph.nodes[1:])
             self._kernels = dict(zip(graph.nodes[1:], kernels, strict=True))
 
-    def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
+    def run_pieces(self, pieces: list[Piece], check: Check) -> list[Piece]:
+        if check:
+            check()
         with blas().single_threaded():
             for window in self._windows(pieces):
                 tensors = self._load(window)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from vocoder.arrays import Floats
 from vocoder.errors import DeviceError, OutOfDeviceMemory
-from vocoder.executors.executor import Executor, Precision
+from vocoder.executors.executor import Check, Executor, Precision
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.kernels import fusions
 from vocoder.executors.vulkan.kernels.attention import KEY_UNIT, block_queries, padded_keys
@@ -40,10 +40,10 @@ class VulkanExecutor(Executor):
             self.distinct_shapes = self._compile()
             self._owned = stack.pop_all()
 
-    def run(self, requests: Sequence[Piece]) -> list[Piece]:
+    def run(self, requests: Sequence[Piece], check: Check = None) -> list[Piece]:
         while True:
             try:
-                return super().run(requests)
+                return super().run(requests, check)
             except OutOfDeviceMemory:
                 smaller = self.fit_window(self.window_frames // 2)
                 longest = 0 if self.context.divisible else max(request.frames for request in requests)
@@ -51,12 +51,15 @@ class VulkanExecutor(Executor):
                     raise
                 self.window_frames = smaller
 
-    def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
+    def run_pieces(self, pieces: list[Piece], check: Check) -> list[Piece]:
         idle, busy = self.workspace_for(pieces).lanes
         failed = []
         try:
             for window in fill_windows(pieces, self.context, self._shared_frames):
                 idle.start(window)
+                if check:
+                    check()
+                    check = None
                 failed += busy.finish()
                 idle, busy = busy, idle
             failed += busy.finish()
