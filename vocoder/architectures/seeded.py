@@ -13,6 +13,7 @@ import numpy as np
 
 from vocoder.architectures.weights import Weights
 from vocoder.arrays import Floats
+from vocoder.mel.filterbank import periodic_hann
 
 _DECODER_ALPHA = r"^decoder.*alpha$"
 _DECODER_UPSAMPLER = r"^decoder\.model\.\d+\.block\.1$|conv_t1$"
@@ -83,7 +84,7 @@ def _vector(name: str, shape: tuple[int, ...]) -> Floats:
         lowpass = np.kaiser(size, 4.6638) * np.sinc((np.arange(size) - (size - 1) / 2) / 2)
         return np.asarray(lowpass / lowpass.sum(), np.float32)
     if name.endswith("window"):
-        return np.hanning(size + 1)[:-1].astype(np.float32)
+        return periodic_hann(size).astype(np.float32)
     if name.endswith("inv_freq"):
         return np.logspace(0, -4, size, endpoint=False, dtype=np.float32)
     centre, width = next(row[1:] for row in _VECTORS if re.search(row[0], name))

@@ -13,6 +13,7 @@ from vocoder.graph import layers
 from vocoder.graph.node import Node
 from vocoder.inputs.codebooks import Codebooks
 from vocoder.inputs.tokens import MAX_CODEBOOK_SIZE
+from vocoder.mel.filterbank import periodic_hann
 
 
 class WavTokenizer(Vocos):
@@ -81,4 +82,4 @@ class TransformersWavTokenizer(WavTokenizer):
         self.takes = Codebooks(sample_rate, self.hop, size, (1,), codebooks_lead=True)
 
     def window(self, weights: Weights) -> Floats:
-        return np.hanning(self.n_fft + 1)[:-1].astype(np.float32)
+        return periodic_hann(self.n_fft).astype(np.float32)

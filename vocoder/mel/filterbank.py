@@ -12,10 +12,14 @@ _HZ_PER_MEL = 200 / 3
 _LOG_STEP = np.log(6.4) / 27
 
 
+def periodic_hann(size: int) -> Array:
+    return np.hanning(size + 1)[:-1]
+
+
 def hann_window(recipe: MelRecipe) -> Array:
     """[n_fft]: a periodic Hann window, centred between zeros when it is shorter than the FFT."""
     left = (recipe.n_fft - recipe.window) // 2
-    return np.pad(np.hanning(recipe.window + 1)[:-1], (left, recipe.n_fft - recipe.window - left))
+    return np.pad(periodic_hann(recipe.window), (left, recipe.n_fft - recipe.window - left))
 
 
 @lru_cache(maxsize=8)
