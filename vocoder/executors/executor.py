@@ -34,7 +34,7 @@ class Executor(ABC):
     def run(self, requests: Sequence[Piece], check: Check = None) -> list[Piece]:
         """Fills each request's `out`, whatever its length. Returns the parts that came out non-finite.
 
-        `check` may refuse the input by raising. The CPU calls it first, and a GPU while its first window runs.
+        `check` may raise, to refuse the input. The CPU calls it first, and a GPU during its first window.
         """
         pieces = [piece for whole in requests for piece in self.context.cut(whole, self.window_frames)]
         return self.run_pieces(pieces, check) if pieces else []

@@ -107,6 +107,29 @@ def test_published_models_run_their_narrow_units_as_chains(target, name, units):
     assert fired(Definition.seeded(name).graph.output, target)["conv chain"] == units
 
 
+def assert_holds_when_cut(executor, naive, least_snr):
+    for window in (executor.window_frames, executor.context.margin + 13):
+        executor.window_frames = window
+        requests = [
+            executor.whole(values(naive.input.channels, frames)) for frames in (301, 170, 97, 9, 8, 3, 1)
+        ]
+        assert not executor.run(requests)
+        for request in requests:
+            assert snr(CpuExecutor(naive).run_clip(request.features), request.out) > least_snr
+
+
+@pytest.mark.parametrize(
+    ("name", "fusion"),
+    [("residual units, wide", "kept residual"), ("attention, in windows", "window attention")],
+)
+def test_a_fusion_holds_in_windows_and_ragged_batches(gpu, on_gpu, name, fusion):
+    case = next(case for case in CASES if case.name == name)
+    naive = Graph(case.build(graph_input(case.channels)))
+    with on_gpu(fuse(naive)[0], gpu) as executor:
+        assert executor.fusions[fusion]
+        assert_holds_when_cut(executor, naive, 100)
+
+
 @pytest.mark.matrices
 def test_the_fp16_fusions_hold_in_windows_and_ragged_batches(gpu, on_gpu):
     """The other tests of cutting run in fp32, where these kernels do not."""
@@ -115,9 +138,4 @@ def test_the_fp16_fusions_hold_in_windows_and_ragged_batches(gpu, on_gpu):
     naive = Graph(layers.conv(mean.leaky(0.1), weight(1, 11, 7)).unary("tanh"))
     with on_gpu(fuse(naive)[0], gpu, "fp16") as executor:
         assert executor.fusions == {"conv chain": 3, "input sum": 1, "conv to host": 1}
-        for window in (executor.window_frames, executor.context.margin + 13):
-            executor.window_frames = window
-            requests = [executor.whole(values(5, frames)) for frames in (301, 170, 97, 9, 8, 3, 1)]
-            assert not executor.run(requests)
-            for request in requests:
-                assert snr(CpuExecutor(naive).run_clip(request.features), request.out) > 50
+        assert_holds_when_cut(executor, naive, 50)
