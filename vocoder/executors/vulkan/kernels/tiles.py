@@ -203,7 +203,7 @@ def _matrix_candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[Matri
     else:
         # More rows mean fewer reads of the weights, which only wide layers notice.
         yield tile(8, 1, 1, groups, 1, 4, round=4, paired=layer.pairable), 4
-        yield tile(6, 1, 1, groups, 1, 4, lead=1, paired=layer.pairable), 1.4
+        yield tile(5, 1, 1, groups, 1, 4, lead=1, round=1), 1.7
         yield tile(6, 1, 1, 2, 2, 2, lead=1), 1.4
         yield tile(4, 1, 1, 2, 2, 2, lead=1), 0.6
         yield tile(3, 1, 1, 2, 4, 2, lead=1, round=1), 0
