@@ -19,6 +19,7 @@
 
 layout(constant_id = 10) const uint TAPS = 3;
 layout(constant_id = 6) const bool SNAKE = false;  // in place of an ACTIVATION
+layout(constant_id = 67) const bool MAY_ADD = true;          // a residual, at residual_at
 layout(constant_id = 61) const bool RESIDUAL_FIRST = false;  // so that the snake acts on it too
 layout(constant_id = 66) const bool MAY_KEEP = false;        // what the snake takes is stored too, at kept_at
 layout(constant_id = 62) const bool GATED = false;           // by one fp32 value for each row, before all else
@@ -90,7 +91,7 @@ bool wanted(uint position) { return own_row(position) < own.rows; }
 uint offset(uint position) { return own.at + position * (dilation * phases() * row_pitch(Y_TYPE, y)); }
 
 Stored fetch_residual(uint position) {
-    if (residual_at == ABSENT || !wanted(position)) return NOTHING;
+    if (!MAY_ADD || residual_at == ABSENT || !wanted(position)) return NOTHING;
     return fetch(Y_TYPE, residual_at + offset(position));
 }
 
@@ -102,10 +103,10 @@ float gate(uint position) {
 void finish(uint position, Octet sum, Stored residual) {
     sum = sum * scale + own.bias;
     if (GATED) sum *= gate(position);
-    if (RESIDUAL_FIRST) sum += widen(Y_TYPE, residual);
+    if (MAY_ADD && RESIDUAL_FIRST) sum += widen(Y_TYPE, residual);
     if (MAY_KEEP && kept_at != ABSENT && wanted(position)) store(kept_at + offset(position), sum);
     sum = SNAKE ? snake(sum, own.snake[0], own.snake[1]) : activate(sum, slope, own.octet);
-    if (!RESIDUAL_FIRST) sum += widen(Y_TYPE, residual);
+    if (MAY_ADD && !RESIDUAL_FIRST) sum += widen(Y_TYPE, residual);
     if (!wanted(position)) return;
     if (TO_HOST) emit(first_row() + int(own_row(position)), 0, sum[0][0]);
     else store(y.at + offset(position), sum);

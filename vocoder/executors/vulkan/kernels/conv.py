@@ -96,8 +96,9 @@ def conv(node: Node, plain: Conv, target: Target, scale: float | None = None) ->
     columns = 8 * octets(node.channels) * stencil.up
     inputs, halves = 8 * octets(op.weight.shape[1]), 2 if storage == F32 else 1
     layer = tiles.Layer(stencil.taps, inputs, columns, halves, pairable=storage == F16)
-    # One shader serves with and without `keeps`, because a short clip waits for each shader's first use.
-    constants = op.constants() | {"TAPS": stencil.taps, "MAY_KEEP": op.residual_first}
+    # A short clip waits for each shader's first use, so layers that could share one decide these at run time.
+    may_add = len(node.inputs) > op.terms or not (op.activation or stencil.up > 1)
+    constants = op.constants() | {"TAPS": stencil.taps, "MAY_KEEP": op.residual_first, "MAY_ADD": may_add}
 
     if matrices:
         variant = (
