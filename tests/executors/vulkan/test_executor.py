@@ -7,8 +7,12 @@ import numpy as np
 import pytest
 
 from vocoder.arrays import snr
+from vocoder.diagnostics.kernel_cases import values, weight
 from vocoder.errors import OutOfDeviceMemory
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.vulkan.kernels import tiles
+from vocoder.graph import layers
+from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.rules import fuse
 from vocoder.mel.speech import speech_like_mel
 
@@ -27,6 +31,24 @@ def test_an_unseen_length_compiles_nothing(gpu, model, on_gpu):
         for frames in (1, 17, 150):
             executor.run_clip(mel[:, :frames])
         assert len(gpu.pipelines) == compiled
+
+
+def test_the_probes_runs_take_in_the_shaders_of_shorter_and_longer_clips(gpu, on_gpu, monkeypatch):
+    from vocoder.executors.vulkan.driver.commands import Commands
+    from vocoder.executors.vulkan.inspection import run_each_way
+
+    def by_length(layer, steps, *others):
+        return tiles.PlainTile(4, 2, 4 if steps < 10 else 8 if steps < 200 else 16)
+
+    graph = Graph(layers.conv_transposed(graph_input(5), weight(5, 11, 7), stride=3, trim=1))
+    features, dispatch, used = values(5, 47), Commands.dispatch, set()
+    monkeypatch.setattr(tiles, "plain_tile", by_length)
+    with on_gpu(graph, gpu) as executor:
+        monkeypatch.setattr(Commands, "dispatch", lambda *given: used.add(given[2]) or dispatch(*given))
+        outputs = run_each_way(executor, features)
+        assert used == set().union(*executor.shaders_by_length.values())
+    assert len(outputs) == 3
+    assert all(snr(CpuExecutor(graph).run_clip(features), output) > 120 for output in outputs)
 
 
 def test_windows_follow_the_largest_buffer(open_gpu, model, on_gpu):

@@ -37,7 +37,7 @@ class VulkanExecutor(Executor):
         with gpu.temporaries() as stack:
             self.program = Program(gpu, self.graph, self.context, target, submission_flops, stack)
             self.window_frames = self.fit_window(self._affordable_frames())
-            self.distinct_shapes = self._compile()
+            self.shaders_by_length = self._compile()
             self._owned = stack.pop_all()
 
     def run(self, requests: Sequence[Piece], check: Check = None) -> list[Piece]:
@@ -113,17 +113,12 @@ class VulkanExecutor(Executor):
         by_memory = min(device.max_storage_range, device.memory // 8, MAX_ARENA_BYTES) // frame_bytes
         return min(by_memory, max(by_time, 4 * self.context.margin))
 
-    def _compile(self) -> list[Shape]:
-        """Compiles for every length now, so that none stalls later. Returns shapes that use every shader."""
-        shaders: set[Shader] = set()
-        shapes = []
-        for frames in (1 << power for power in range(self.window_frames.bit_length() + 1)):
-            shape = Shape(frames, frames, 1)
-            if new := self.program.shaders(shape, KEY_UNIT) - shaders:
-                shaders |= new
-                shapes.append(shape)
-        self.gpu.pipelines.compile(shaders)
-        return shapes
+    def _compile(self) -> dict[int, set[Shader]]:
+        """Compiles for every length now, so that none stalls later."""
+        lengths = (1 << power for power in range(self.window_frames.bit_length() + 1))
+        shaders = {frames: self.program.shaders(Shape(frames, frames, 1), KEY_UNIT) for frames in lengths}
+        self.gpu.pipelines.compile(set().union(*shaders.values()))
+        return shaders
 
     def _drop_workspace(self) -> None:
         if self._workspace:

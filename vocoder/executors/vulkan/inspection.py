@@ -21,18 +21,26 @@ GUARD = 0xFFFF_FFFF  # NaN in every storage type, so that a stray read shows as 
 
 
 def run_each_way(executor: VulkanExecutor, features: Floats) -> list[Floats]:
-    """A short clip's output from each set of shaders that a clip of its length or longer would get."""
-    pieces = [executor.whole(features) for _ in executor.distinct_shapes]
-    for piece, shape in zip(pieces, executor.distinct_shapes, strict=True):
-        _run(executor, piece, executor.program.levels, shape.frames)
+    """A short clip's output as itself, and as if it had other lengths, until every shader has run."""
+    piece, compiled = executor.whole(features), executor.shaders_by_length
+    own = Shape.of([piece], executor.context)
+    shapes, seen = [own], executor.program.shaders(own, executor.workspace_for([piece]).capacity)
+    for frames in sorted(compiled, key=lambda frames: abs(frames - own.frames)):
+        if not compiled[frames] <= seen:
+            seen |= compiled[frames]
+            shapes.append(Shape(frames, frames, 1) if frames >= own.frames else own._replace(part=frames))
+    pieces = [executor.whole(features) for _ in shapes]
+    for piece, shape in zip(pieces, shapes, strict=True):
+        _run(executor, piece, executor.program.levels, shape)
     return [piece.out for piece in pieces]
 
 
 def trace(executor: VulkanExecutor, piece: Piece, as_if_frames: int = 0) -> Iterator[tuple[Node, Floats]]:
     """The rows of each stored node that has a naive twin, from the shaders that `as_if_frames` get."""
     program = executor.program
+    shape = max(Shape.of([piece], executor.context), Shape(as_if_frames, as_if_frames, 1))
     for level in program.levels:
-        workspace = _run(executor, piece, [level], as_if_frames)
+        workspace = _run(executor, piece, [level], shape)
         for node in level:
             if node.identity and not program.kernels[node].to_host:
                 stored = _download(executor.gpu, workspace.arena, _extent(workspace, node, piece))
@@ -48,7 +56,7 @@ def run_guarded(executor: VulkanExecutor, piece: Piece) -> int:
         commands.barrier(after="copy")
         commands.fill(workspace.arena, GUARD)
         commands.barrier(before="copy")
-    _run(executor, piece, program.levels)
+    _run(executor, piece, program.levels, Shape.of([piece], executor.context))
     changed = _download(gpu, workspace.arena, range(workspace.arena.size)) != 0xFF
     for node in program.plan.offsets:
         if not program.kernels[node].to_host:
@@ -72,13 +80,11 @@ def time_steps(executor: VulkanExecutor, piece: Piece, steps: Steps, repeats: in
     return np.array(seconds)
 
 
-def _run(executor: VulkanExecutor, piece: Piece, steps: Steps, as_if_frames: int = 0) -> Workspace:
+def _run(executor: VulkanExecutor, piece: Piece, steps: Steps, shape: Shape) -> Workspace:
     workspace = executor.workspace_for([piece])
-    lane, own = workspace.lanes[0], Shape.of([piece], executor.context)
+    lane = workspace.lanes[0]
     with executor.gpu.temporaries() as stack:
-        commands = stack.enter_context(
-            closing(lane.record(max(own, Shape(as_if_frames, as_if_frames, 1)), steps))
-        )
+        commands = stack.enter_context(closing(lane.record(shape, steps)))
         lane.start([piece], commands)
         lane.finish()
     return workspace

@@ -95,15 +95,19 @@ class Program:
             scratch_at = self.scratch(node, capacity).start // 16
             return kernel.stages(Site(shape.frames, shape.pieces, capacity, tensor, scratch_at))
         x, y = tensor(node.inputs[0] if node.inputs else node), tensor(node)
-        rows = shape.rows(node, self.context)
         flops = min(shape.frames * shape.pieces, capacity) * node.frame_flops
-        if self.context.divisible or flops <= self.submission_flops:
-            return [[Dispatch(kernel.launch(rows, shape.pieces), x, y, kernel.arguments, flops)]]
-        # Where windows cannot be made short enough for a watchdog, dispatches are.
-        parts, rows = ceil_div(flops, self.submission_flops), min(shape.frames, capacity) * node.rate
-        size = ceil_div(rows, parts)
-        whole = Dispatch(kernel.launch(size, shape.pieces), x, y, kernel.arguments, flops // parts)
-        return [[whole._replace(rows=range(start, start + size)) for start in range(0, rows, size)]]
+        every_row = min(shape.frames, capacity) * node.rate
+        if flops and shape.part:
+            size = shape.part * node.rate
+        elif flops > self.submission_flops and not self.context.divisible:
+            # Where windows cannot be made short enough for a watchdog, dispatches are.
+            size = ceil_div(every_row, ceil_div(flops, self.submission_flops))
+        else:
+            launch = kernel.launch(shape.rows(node, self.context), shape.pieces)
+            return [[Dispatch(launch, x, y, kernel.arguments, flops)]]
+        starts = range(0, every_row, size)
+        part = Dispatch(kernel.launch(size, shape.pieces), x, y, kernel.arguments, flops // len(starts))
+        return [[part._replace(rows=range(start, start + size)) for start in starts]]
 
     def _tensor(self, node: Node, capacity: int) -> Tensor:
         return Tensor(self._address(node, capacity), node.rate, node.extra, node.channels)

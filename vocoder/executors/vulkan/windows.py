@@ -16,6 +16,7 @@ class Shape(NamedTuple):
     frames: int  # in any piece
     wanted: int  # output frames of any piece
     pieces: int
+    part: int = 0  # if set, convolutions take this many frames at a time, on the shaders of so short a clip
 
     @classmethod
     def of(cls, window: Sequence[Piece], context: Context) -> "Shape":
