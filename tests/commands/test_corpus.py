@@ -71,7 +71,7 @@ def test_a_clip_that_the_model_refuses_does_not_take_its_batch_along(cli, tiny, 
 
 @pytest.mark.parametrize("frames", [10, 4100])
 def test_a_failed_device_ends_the_job(cli, tiny, save, monkeypatch, files, frames):
-    def lost(self, requests):
+    def lost(self, requests, check=None):
         raise DeviceError("the device was lost.")
 
     monkeypatch.setattr("vocoder.runtime.engine.Engine.run", lost)
