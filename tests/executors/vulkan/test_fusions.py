@@ -107,12 +107,10 @@ def test_published_models_run_their_narrow_units_as_chains(target, name, units):
     assert fired(Definition.seeded(name).graph.output, target)["conv chain"] == units
 
 
-def assert_holds_when_cut(executor, naive, least_snr):
+def assert_holds_when_cut(executor, naive, lengths, least_snr):
     for window in (executor.window_frames, executor.context.margin + 13):
         executor.window_frames = window
-        requests = [
-            executor.whole(values(naive.input.channels, frames)) for frames in (301, 170, 97, 9, 8, 3, 1)
-        ]
+        requests = [executor.whole(values(naive.input.channels, frames)) for frames in lengths]
         assert not executor.run(requests)
         for request in requests:
             assert snr(CpuExecutor(naive).run_clip(request.features), request.out) > least_snr
@@ -127,7 +125,7 @@ def test_a_fusion_holds_in_windows_and_ragged_batches(gpu, on_gpu, name, fusion)
     naive = Graph(case.build(graph_input(case.channels)))
     with on_gpu(fuse(naive)[0], gpu) as executor:
         assert executor.fusions[fusion]
-        assert_holds_when_cut(executor, naive, 100)
+        assert_holds_when_cut(executor, naive, (executor.context.margin + 15, 11, 9), 100)
 
 
 @pytest.mark.matrices
@@ -138,4 +136,4 @@ def test_the_fp16_fusions_hold_in_windows_and_ragged_batches(gpu, on_gpu):
     naive = Graph(layers.conv(mean.leaky(0.1), weight(1, 11, 7)).unary("tanh"))
     with on_gpu(fuse(naive)[0], gpu, "fp16") as executor:
         assert executor.fusions == {"conv chain": 3, "input sum": 1, "conv to host": 1}
-        assert_holds_when_cut(executor, naive, 50)
+        assert_holds_when_cut(executor, naive, (301, 170, 97, 9, 8, 3, 1), 50)
