@@ -28,15 +28,35 @@ class Mels(InputKind):
         self.channels = self.recipe.bands
 
     def batch(self, value: object, options: InputOptions, lengths: object = None, name: str = "") -> Batch:
-        """Float32 that needs no conversion is not copied."""
-        given = self._items(value, options, lengths, name or "mel")
-        return given._replace(clips=self._accepted(given.clips, options, name or "mel"))
+        clips, shape, frames, check = self.unchecked_batch(value, options, lengths, name)
+        if check:
+            check()
+        return Batch(clips, shape, frames)
 
-    def unchecked_batch(self, value: object, options: InputOptions, lengths: object = None) -> Batch:
-        items, shape, frames, _ = self._items(value, options, lengths, "mel")
-        if items[0].dtype == np.float32 and options.mel_scale in ("auto", "as-is"):  # nothing to convert
-            return Batch(items, shape, frames, lambda: self._accepted(items, options, "mel"))
-        return Batch(self._accepted(items, options, "mel"), shape, frames)
+    def unchecked_batch(
+        self, value: object, options: InputOptions, lengths: object = None, name: str = ""
+    ) -> Batch:
+        """Float32 that needs no conversion is not copied, and its check can wait. Padding gets none."""
+        name = name or "mel"
+        mel = as_mel(value, name)
+        if not is_bands_first(mel.shape, self.channels, options.layout, name):
+            mel = mel.swapaxes(-1, -2)
+        require_frames(mel.shape, name)
+        shape, frames = mel.shape[:-2], mel.shape[-1]
+        items = [mel[index] for index in np.ndindex(shape)] if shape else [mel]
+        if lengths is not None:
+            ends = read_lengths(lengths, len(items), frames)
+            items = [item[:, :end] for item, end in zip(items, ends, strict=True)]
+
+        def accept() -> list[Floats]:
+            return [
+                MelIntake(self.recipe, options.mel_scale, clip_name(name, index, len(items))).accept(item)
+                for index, item in enumerate(items)
+            ]
+
+        if mel.dtype == np.float32 and options.mel_scale in ("auto", "as-is"):
+            return Batch(items, shape, frames, accept)
+        return Batch(accept(), shape, frames)
 
     def feed(self, options: InputOptions) -> Feed:
         return _MelFeed(MelIntake(self.recipe, options.mel_scale), self.channels)
@@ -58,25 +78,6 @@ class Mels(InputKind):
 
     def facts(self) -> dict[str, dict[str, object]]:
         return {"recipe": asdict(self.recipe)}
-
-    def _items(self, value: object, options: InputOptions, lengths: object, name: str) -> Batch:
-        """Bands first and without their padding, but with their values as they were given."""
-        mel = as_mel(value, name)
-        if not is_bands_first(mel.shape, self.channels, options.layout, name):
-            mel = mel.swapaxes(-1, -2)
-        require_frames(mel.shape, name)
-        shape, frames = mel.shape[:-2], mel.shape[-1]
-        items = [mel[index] for index in np.ndindex(shape)] if shape else [mel]
-        if lengths is not None:
-            ends = read_lengths(lengths, len(items), frames)
-            items = [item[:, :end] for item, end in zip(items, ends, strict=True)]
-        return Batch(items, shape, frames)
-
-    def _accepted(self, items: list[Floats], options: InputOptions, name: str) -> list[Floats]:
-        return [
-            MelIntake(self.recipe, options.mel_scale, clip_name(name, index, len(items))).accept(item)
-            for index, item in enumerate(items)
-        ]
 
 
 @dataclass

@@ -92,7 +92,7 @@ class Program:
     def _own_stages(self, node: Node, shape: Shape, capacity: int) -> list[Stage]:
         kernel, tensor = self.kernels[node], partial(self._tensor, capacity=capacity)
         if isinstance(kernel, Routine):
-            scratch_at = self.scratch(node, capacity).start // 16
+            scratch_at = self._scratch_address(node, capacity)
             return kernel.stages(Site(shape.frames, shape.pieces, capacity, tensor, scratch_at))
         x, y = tensor(node.inputs[0] if node.inputs else node), tensor(node)
         flops = min(shape.frames * shape.pieces, capacity) * node.frame_flops
@@ -114,13 +114,16 @@ class Program:
 
     def _value(self, argument: Argument, capacity: int) -> int | float:
         if isinstance(argument, Scratch):
-            return self.scratch(argument.node, capacity).start // 16
+            return self._scratch_address(argument.node, capacity)
         return self._address(argument, capacity) if isinstance(argument, Node) else argument
 
     def _address(self, node: Node, capacity: int) -> int:
         if node.is_constant or self.kernels[node].to_host:
             return 0
         return capacity * self.plan.offsets[node] // 16
+
+    def _scratch_address(self, node: Node, capacity: int) -> int:
+        return self.scratch(node, capacity).start // 16
 
     def _frame_bytes(self, node: Node) -> int:
         return self._tensor_bytes(node) + self.kernels[node].scratch_bytes
