@@ -179,6 +179,20 @@ def test_a_push_that_fails_on_the_device_does_not_shift_the_noise(define, monkey
         assert_same(model.decode(levels), np.concatenate([stream.push(levels), stream.flush()]))
 
 
+@pytest.mark.parametrize(("name", "error"), [("wavtokenizer", VocoderError), ("dac, odd", MemoryError)])
+def test_no_room_for_the_audio_is_explained_where_clips_are_decoded_whole(define, monkeypatch, name, error):
+    with Vocoder.start(lambda: define(name), "cpu") as model:
+        tokens = model.takes.example(4)
+        monkeypatch.setattr(model, "samples", lambda frames: 1 << 58)
+        for decode in (
+            model.decode,
+            lambda x: model.decode(x, lengths=[4]),
+            lambda x: model.decode_batch([x]),
+        ):
+            with pytest.raises(error):
+                decode(tokens)
+
+
 def test_a_closed_model_says_so():
     with Vocoder.load("starter", device="cpu") as model:
         mel = clip(model, 3)

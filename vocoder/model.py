@@ -130,13 +130,17 @@ class Vocoder:
         """
         options = InputOptions(layout, mel_scale, seed)
         clips, shape, frames, check = self.takes.unchecked_batch(mel, options, lengths)
-        if not shape and lengths is None:
-            audio = np.empty(self.samples(frames), np.float32)
-            self._fill(clips, [audio], check)
-            return audio
-        audio = (np.empty if lengths is None else np.zeros)((len(clips), self.samples(frames)), np.float32)
-        outs = [audio[index, : self.samples(clip.shape[1])] for index, clip in enumerate(clips)]
-        self._fill(clips, outs, check)
+        try:
+            if not shape and lengths is None:
+                audio = np.empty(self.samples(frames), np.float32)
+                self._fill(clips, [audio], check)
+                return audio
+            allocate = np.empty if lengths is None else np.zeros
+            audio = allocate((len(clips), self.samples(frames)), np.float32)
+            outs = [audio[index, : self.samples(clip.shape[1])] for index, clip in enumerate(clips)]
+            self._fill(clips, outs, check)
+        except MemoryError as error:
+            raise self._explained(error, clips) from None
         return audio.reshape(*shape, -1)
 
     def decode_batch(
@@ -155,8 +159,11 @@ class Vocoder:
 
     def decode_features(self, clips: list[Floats]) -> list[Floats]:
         """As `decode_batch`, for clips that `takes` has already checked and converted."""
-        outs = [np.empty(self.samples(clip.shape[1]), np.float32) for clip in clips]
-        self._fill(clips, outs)
+        try:
+            outs = [np.empty(self.samples(clip.shape[1]), np.float32) for clip in clips]
+            self._fill(clips, outs)
+        except MemoryError as error:
+            raise self._explained(error, clips) from None
         return outs
 
     def stream(self, *, mel_scale: MelScale = "auto", seed: int = 0) -> Stream:
@@ -178,13 +185,12 @@ class Vocoder:
         self.close()
 
     def _fill(self, clips: list[Floats], outs: list[Floats], check: Check = None) -> None:
-        pieces = [Piece(clip, 0, out[:, None]) for clip, out in zip(clips, outs, strict=True)]
-        try:
-            self.engine.run(pieces, check)
-        except MemoryError:
-            if self.streams:
-                raise
-            raise VocoderError(
-                "This model decodes a clip whole, and this machine ran out of memory for "
-                f"{sum(clip.shape[1] for clip in clips):,} frames. Split the clip, and decode each part."
-            ) from None
+        self.engine.run([Piece(clip, 0, out[:, None]) for clip, out in zip(clips, outs, strict=True)], check)
+
+    def _explained(self, error: MemoryError, clips: list[Floats]) -> Exception:
+        if self.streams:
+            return error
+        return VocoderError(
+            "This model decodes a clip whole, and this machine ran out of memory for "
+            f"{sum(clip.shape[1] for clip in clips):,} frames. Split the clip, and decode each part."
+        )
