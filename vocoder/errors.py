@@ -1,7 +1,9 @@
 """The exceptions that reach users."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+Check = Callable[[], object] | None  # raises to refuse an input
 
 
 class VocoderError(Exception):

@@ -10,8 +10,8 @@ import numpy as np
 
 from vocoder.arrays import Floats
 from vocoder.definition import Definition
-from vocoder.errors import VocoderError
-from vocoder.executors.executor import Check, PrecisionRequest
+from vocoder.errors import Check, VocoderError
+from vocoder.executors.executor import PrecisionRequest
 from vocoder.graph.context import Piece
 from vocoder.inputs.kind import InputOptions
 from vocoder.mel.extract import extract

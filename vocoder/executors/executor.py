@@ -2,19 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from vocoder.arrays import Floats
+from vocoder.errors import Check
 from vocoder.graph.context import Context, Piece
 from vocoder.graph.node import Graph, Node
 from vocoder.graph.patterns import Rule, rewrite
 
 Precision = Literal["fp32", "split", "fp16", "bf16"]
 PrecisionRequest = Literal["auto", Precision]
-Check = Callable[[], object] | None
 
 # Longer windows gain nothing, and memory would keep growing past a minute of audio.
 MAX_WINDOW_FRAMES = 4096
@@ -34,7 +34,7 @@ class Executor(ABC):
     def run(self, requests: Sequence[Piece], check: Check = None) -> list[Piece]:
         """Fills each request's `out`, whatever its length. Returns the parts that came out non-finite.
 
-        `check` may raise, to refuse the input. The CPU calls it first, and a GPU during its first window.
+        The CPU calls `check` first, and a GPU during its first window.
         """
         pieces = [piece for whole in requests for piece in self.context.cut(whole, self.window_frames)]
         return self.run_pieces(pieces, check) if pieces else []

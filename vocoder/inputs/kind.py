@@ -1,11 +1,12 @@
 """What every kind of input provides, so that decoding need not tell a mel from tokens."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, NamedTuple, Protocol
 
 from vocoder.arrays import Floats
+from vocoder.errors import Check
 from vocoder.mel.intake import MelScale
 from vocoder.mel.layout import Layout
 
@@ -21,7 +22,7 @@ class Batch(NamedTuple):
     clips: list[Floats]  # the features of each item, [channels, frames]. They must not be written to
     shape: tuple[int, ...]  # the batch axes
     frames: int  # before `lengths` cut the items
-    check: Callable[[], object] | None = None  # what `unchecked_batch` left undone
+    check: Check = None  # what `unchecked_batch` left undone
 
 
 class Clip(Protocol):
@@ -56,13 +57,18 @@ class InputKind(ABC):
     noisy: bool = False  # whether the seed changes the audio
     example_layout: ClassVar[Layout] = "bands-first"  # settles the axes of an `example`
 
-    @abstractmethod
     def batch(self, value: object, options: InputOptions, lengths: object = None, name: str = "") -> Batch:
         """Checks and converts what a caller passed. `name` is what messages call it."""
+        clips, shape, frames, check = self.unchecked_batch(value, options, lengths, name)
+        if check:
+            check()
+        return Batch(clips, shape, frames)
 
-    def unchecked_batch(self, value: object, options: InputOptions, lengths: object = None) -> Batch:
-        """As `batch`, but slow checks may be left to `Batch.check`, so that a GPU need not wait for them."""
-        return self.batch(value, options, lengths)
+    @abstractmethod
+    def unchecked_batch(
+        self, value: object, options: InputOptions, lengths: object = None, name: str = ""
+    ) -> Batch:
+        """As `batch`, but may leave checking the values to `Batch.check`, so that a GPU need not wait."""
 
     @abstractmethod
     def feed(self, options: InputOptions) -> Feed: ...

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from vocoder.arrays import Floats
-from vocoder.batches import clip_name, read_lengths
+from vocoder.batches import clip_name, split_batch
 from vocoder.errors import VocoderError
 from vocoder.formats.mel_file import open_mel
 from vocoder.formats.mel_pipe import read_frames
@@ -27,12 +27,6 @@ class Mels(InputKind):
         self.sample_rate, self.hop = self.recipe.sample_rate, self.recipe.hop
         self.channels = self.recipe.bands
 
-    def batch(self, value: object, options: InputOptions, lengths: object = None, name: str = "") -> Batch:
-        clips, shape, frames, check = self.unchecked_batch(value, options, lengths, name)
-        if check:
-            check()
-        return Batch(clips, shape, frames)
-
     def unchecked_batch(
         self, value: object, options: InputOptions, lengths: object = None, name: str = ""
     ) -> Batch:
@@ -42,11 +36,7 @@ class Mels(InputKind):
         if not is_bands_first(mel.shape, self.channels, options.layout, name):
             mel = mel.swapaxes(-1, -2)
         require_frames(mel.shape, name)
-        shape, frames = mel.shape[:-2], mel.shape[-1]
-        items = [mel[index] for index in np.ndindex(shape)] if shape else [mel]
-        if lengths is not None:
-            ends = read_lengths(lengths, len(items), frames)
-            items = [item[:, :end] for item, end in zip(items, ends, strict=True)]
+        items, shape, frames = split_batch(mel, lengths), mel.shape[:-2], mel.shape[-1]
 
         def accept() -> list[Floats]:
             return [

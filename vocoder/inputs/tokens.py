@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, ClassVar
 import numpy as np
 
 from vocoder.arrays import Array, Floats
-from vocoder.batches import MAX_CLIPS, clip_name, read_lengths
+from vocoder.batches import MAX_CLIPS, clip_name, split_batch
 from vocoder.errors import VocoderError
 from vocoder.foreign import as_array, is_float
 from vocoder.inputs.kind import Batch, Clip, Feed, InputKind, InputOptions
@@ -38,7 +38,7 @@ class Tokens(InputKind):
 
     @abstractmethod
     def features(self, rows: Array, first_frame: int, seed: int) -> Floats:
-        """[channels, frames] from checked [codebooks, frames]."""
+        """[channels, frames] from [codebooks, frames]."""
 
     @abstractmethod
     def read(self, path: Path, key: str | None) -> object:
@@ -51,24 +51,28 @@ class Tokens(InputKind):
     def check_length(self, frames: int, name: str) -> None:
         """Refuses a clip whose length is not one of the `usable_frames`."""
 
-    def batch(self, value: object, options: InputOptions, lengths: object = None, name: str = "") -> Batch:
+    def unchecked_batch(
+        self, value: object, options: InputOptions, lengths: object = None, name: str = ""
+    ) -> Batch:
         name = name or "tokens"
         _check_options(options)
         rows = self.rows(value, options.layout, name)
         shape, frames = rows.shape[:-2], rows.shape[-1]
         if not rows.size:
             raise VocoderError(f"{name}: it is empty. A clip needs at least one frame.")
-        count, clips = math.prod(shape), []
+        count = math.prod(shape)
         if count > MAX_CLIPS:
             raise VocoderError(f"{name}: it holds over {MAX_CLIPS:,} clips. Split it.")
-        ends = [frames] * count if lengths is None else read_lengths(lengths, count, frames)
-        items = rows.reshape(count, -1, frames)
-        for index, end in enumerate(ends):
-            own, own_name = items[index, :, :end], clip_name(name, index, count)
-            self.check_range(own, 0, own_name)
-            self.check_length(end, own_name)
-            clips.append(self.features(own, 0, options.seed))
-        return Batch(clips, shape, frames)
+        items, clips = split_batch(rows, lengths), []
+        for index, item in enumerate(items):
+            self.check_length(item.shape[1], clip_name(name, index, count))
+            clips.append(self.features(item, 0, options.seed))
+
+        def check() -> None:
+            for index, item in enumerate(items):
+                self.check_range(item, 0, clip_name(name, index, count))
+
+        return Batch(clips, shape, frames, check)
 
     def feed(self, options: InputOptions) -> Feed:
         _check_options(options)

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from vocoder.arrays import Floats
+from vocoder.errors import Check
 from vocoder.executors.cpu import inverse_dft
 from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.chains import Chain, chained_levels
 from vocoder.executors.cpu.crew import Task, run_steps
 from vocoder.executors.cpu.lowering import lower
 from vocoder.executors.cpu.tasks import Job, level_steps
-from vocoder.executors.executor import MAX_WINDOW_FRAMES, Check, Executor
+from vocoder.executors.executor import MAX_WINDOW_FRAMES, Executor
 from vocoder.graph import ops
 from vocoder.graph.context import Piece
 from vocoder.graph.memory import plan_memory

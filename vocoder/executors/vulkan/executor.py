@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from vocoder.arrays import Floats
-from vocoder.errors import DeviceError, OutOfDeviceMemory
-from vocoder.executors.executor import Check, Executor, Precision
+from vocoder.errors import Check, DeviceError, OutOfDeviceMemory
+from vocoder.executors.executor import Executor, Precision
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.kernels import fusions
 from vocoder.executors.vulkan.kernels.attention import KEY_UNIT, block_queries, padded_keys
