@@ -195,8 +195,8 @@ def _matrix_candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[Matri
         else:
             yield tile(6, 2, 1, 4, 1, 4, lead=2), 4
             yield tile(3, 2, 1, 4, 1, 4, lead=2, round=1), 1.6
-            yield tile(3, 3, 1, 2, 2, 4, lead=1, round=1), 1.05
-            yield tile(3, 3, 1, 1, 4, 4, lead=1, round=1), 1.05
+            yield tile(3, 3, 1, 2, 2, 4, lead=1, round=1), 1
+            yield tile(4, 2, 1, 1, 4, 4, lead=2), 1
             yield tile(2, 1, 1, 2, 4, 4, lead=4), 0
     elif max(inputs, columns) <= 8:
         yield tile(4, 1, 1, columns, 1, inputs), 0
@@ -241,16 +241,18 @@ def _chain_candidates(chain: Chain, device: Capabilities) -> Iterator[tuple[Matr
         yield tile(2, 1, 2, fragments, unroll=False), 0
     elif chain.depthwise:  # whose few weights are all read early
         yield tile(5, 1, groups_down, fragments, lead=fragments, round=1), 4
-        yield tile(3, 1, groups_down, fragments, lead=fragments, round=1), 0
+        yield tile(3, 1, groups_down, fragments, lead=fragments, round=1), 0.6
+        yield tile(2, 1, groups_down, fragments, lead=fragments), 0
     elif fragments == 8:
         yield tile(7, 2, 1, 4, round=1), 0.7
         yield tile(4, 1, 1, fragments), 0
     else:
         if fragments == 12:
             yield tile(5, 3, 1, 4, round=1), 4
-        yield tile(6, 1, groups_down, fragments), 1 if chain.second_taps == 1 else 0
+        busy = 12 / (groups_down * fragments)  # the workgroups that fill a core
+        yield tile(6, 1, groups_down, fragments), busy if chain.second_taps == 1 else 0
         if chain.second_taps == 1:
-            yield tile(4, 1, groups_down, fragments), 0.5
+            yield tile(4, 1, groups_down, fragments), busy / 2
             yield tile(2, 1, groups_down, fragments), 0
 
 
