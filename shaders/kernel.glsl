@@ -87,7 +87,7 @@ bool find_input(inout int row, uint octet) {
     int last = clip_rows(x) - 1;
     if (EDGE == REFLECT) row = last - abs(last - abs(row));
     if (EDGE == REPEAT) row = clamp(row, 0, last);
-    return uint(row) <= uint(last) && octet < octets(x);
+    return uint(row) < uint(clip_rows(x)) && octet < octets(x);
 }
 
 // Any row of x, for later: nothing waits for the read.

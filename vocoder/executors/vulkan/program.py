@@ -22,6 +22,8 @@ from vocoder.graph.context import Context
 from vocoder.graph.memory import plan_memory
 from vocoder.graph.node import Graph, Node
 
+Jobs = list[tuple[Node, Dispatch]]  # from one barrier to the next
+
 
 class Bindings(NamedTuple):
     """What a dispatch needs of its workspace."""
@@ -54,9 +56,9 @@ class Program:
         packers = {node: k.weights or (lambda: np.zeros(4, np.float32)) for node, k in self.kernels.items()}
         self._weights = upload_weights(gpu, packers, owner)
 
-    def stages(self, nodes: Sequence[Node], shape: Shape, capacity: int) -> list[list[tuple[Node, Dispatch]]]:
+    def stages(self, nodes: Sequence[Node], shape: Shape, capacity: int) -> list[Jobs]:
         """Independent nodes' dispatches from barrier to barrier, in a workspace for `capacity` frames."""
-        merged: dict[int, list[tuple[Node, Dispatch]]] = {}
+        merged: dict[int, Jobs] = {}
         for node in nodes:
             for index, stage in enumerate(self._own_stages(node, shape, capacity)):
                 merged.setdefault(index, []).extend((node, dispatch) for dispatch in stage)
@@ -79,7 +81,7 @@ class Program:
             sets,
             _pack([*common, *own_values, *launch.arguments]),
             launch.groups,
-            pieces,
+            pieces if rows else 1,
         )
 
     def scratch(self, node: Node, capacity: int) -> range:

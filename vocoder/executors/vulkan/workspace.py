@@ -12,6 +12,7 @@ from vocoder.executors.vulkan.driver.descriptors import WEIGHTS_SET, WORKSPACE_S
 from vocoder.executors.vulkan.driver.device import Buffer, Fence
 from vocoder.executors.vulkan.kernels.kernel import HOST_HEADER, TABLE_BYTES
 from vocoder.executors.vulkan.program import Bindings, Program
+from vocoder.executors.vulkan.rehearsal import add_rehearsals
 from vocoder.executors.vulkan.windows import Shape, round_up
 from vocoder.graph.context import Piece
 from vocoder.graph.node import Node
@@ -104,9 +105,9 @@ class Lane:
         """The nodes of each step run together. `times` gets a timestamp around every step."""
         program, workspace = self._program, self._workspace
         work = [program.stages(step, shape, workspace.capacity) for step in steps]
-        program.gpu.pipelines.compile(
-            d.launch.shader for stages in work for stage in stages for _, d in stage
-        )
+        in_order = [stage for stages in work for stage in stages]
+        program.gpu.pipelines.compile(d.launch.shader for stage in in_order for _, d in stage)
+        add_rehearsals(in_order, program.gpu.capabilities.cores)
         commands = Commands(program.gpu.device)
         if times:
             commands.timestamp(times, 0)
