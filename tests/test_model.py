@@ -149,6 +149,21 @@ def test_a_mel_is_refused_even_if_its_work_has_begun(start, define, spoil, messa
         assert np.array_equal(model.decode(mel), expected)
 
 
+@pytest.mark.parametrize("name", ["dac, odd", "wavtokenizer"])
+def test_a_token_is_refused_even_if_its_work_has_begun(start, define, name):
+    with start(define(name)) as model:
+        tokens = model.takes.example(12)
+        expected = model.decode(tokens)
+        for token in (-1, model.takes.size, 1 << 31, 1 << 62):
+            bad = tokens.copy()
+            bad[0, 7] = token
+            with pytest.raises(VocoderError, match=f"position 7 holds {token},"):
+                model.decode(bad)
+            with pytest.raises(VocoderError, match=f"position 7 holds {token},"):
+                model.decode_batch([tokens, bad])
+        assert np.array_equal(model.decode(tokens), expected)
+
+
 def test_too_few_frames(define):
     with Vocoder.start(lambda: define("vocos, center"), "cpu") as model:
         stream = model.stream()
