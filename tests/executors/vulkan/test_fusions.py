@@ -5,7 +5,7 @@ import pytest
 
 from vocoder.arrays import snr
 from vocoder.definition import Definition
-from vocoder.diagnostics.kernel_cases import CASES, snake, values, weight
+from vocoder.diagnostics.kernel_cases import snake, values, weight
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.vulkan.kernels.fusions import rules
 from vocoder.executors.vulkan.kernels.kernel import Target
@@ -56,8 +56,8 @@ def unit(x, edge="zero", second_taps=3, second_dilation=1, slope=0.1):
         ("inverse STFT", {"polar FFT"}),
     ],
 )
-def test_the_kernel_cases_reach_their_fusions_and_the_naive_path_none(target, name, expected):
-    case = next(case for case in CASES if case.name == name)
+def test_the_kernel_cases_reach_their_fusions_and_the_naive_path_none(target, name, expected, case_named):
+    case = case_named(name, 0)
     output = case.build(graph_input(case.channels, wide=False))
     assert set(fired(output, target)) == expected
     assert not rewrite(ending_on_host(Graph(output)), rules(target))[1]
@@ -120,8 +120,8 @@ def assert_holds_when_cut(executor, naive, lengths, least_snr):
     ("name", "fusion"),
     [("residual units, wide", "kept residual"), ("attention, in windows", "window attention")],
 )
-def test_a_fusion_holds_in_windows_and_ragged_batches(gpu, on_gpu, name, fusion):
-    case = next(case for case in CASES if case.name == name)
+def test_a_fusion_holds_in_windows_and_ragged_batches(gpu, on_gpu, name, fusion, case_named):
+    case = case_named(name, 0)
     naive = Graph(case.build(graph_input(case.channels)))
     with on_gpu(fuse(naive)[0], gpu) as executor:
         assert executor.fusions[fusion]

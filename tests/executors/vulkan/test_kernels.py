@@ -15,10 +15,6 @@ each_case = pytest.mark.parametrize(
 )
 
 
-def case_named(name):
-    return [case for case in CASES if case.name == name][-1]
-
-
 def assert_passes(case, variant, gpu):
     check = check_kernel(case, variant, gpu)
     assert check.passed, check
@@ -41,7 +37,7 @@ def test_every_numpy_twin(case):
     assert_passes(case, Variant("fp32"), None)
 
 
-def test_a_grid_longer_than_one_axis(open_gpu):
+def test_a_grid_longer_than_one_axis(open_gpu, case_named):
     with closing(open_gpu(lambda device: replace(device, max_groups=3))) as gpu:
         for name in (
             "snake",
@@ -69,7 +65,7 @@ def test_a_grid_longer_than_one_axis(open_gpu):
         ((4, 1, 1, 2, 1, 3), {"paired": True}),
     ],
 )
-def test_other_matrix_tiles(gpu, monkeypatch, shape, options):
+def test_other_matrix_tiles(gpu, monkeypatch, shape, options, case_named):
     tile = tiles.MatrixTile(gpu.capabilities.matrices, *shape, **{"unroll": False} | options)
     monkeypatch.setattr(tiles, "matrix_tile", lambda *arguments: tile)
     assert_passes(case_named("convolution"), Variant("fp16"), gpu)
@@ -85,7 +81,7 @@ def test_other_matrix_tiles(gpu, monkeypatch, shape, options):
         ("residual unit, depthwise", 2, 1, 2),
     ],
 )
-def test_other_chain_tiles(gpu, monkeypatch, name, down, across, groups_down):
+def test_other_chain_tiles(gpu, monkeypatch, name, down, across, groups_down, case_named):
     case, matrices, used = case_named(name), gpu.capabilities.matrices, []
     groups_across = -(-case.channels // matrices.n) // across
     tile = tiles.MatrixTile(matrices, down, across, groups_down, groups_across, 1, 1, round=1, unroll=False)
@@ -94,7 +90,7 @@ def test_other_chain_tiles(gpu, monkeypatch, name, down, across, groups_down):
     assert used
 
 
-def test_snakes_on_the_devices_own_sine(open_gpu, vulkan_device):
+def test_snakes_on_the_devices_own_sine(open_gpu, vulkan_device, case_named):
     if vulkan_device.kind != "software" and not vulkan_device.exact_sine:
         pytest.skip("this GPU's sin() is not known to be good enough")
     with closing(open_gpu(lambda device: replace(device, exact_sine=True))) as gpu:
@@ -111,18 +107,18 @@ def test_snakes_on_the_devices_own_sine(open_gpu, vulkan_device):
         tiles.PlainTile(4, 2, 8, deep=8, block=4),
     ],
 )
-def test_other_plain_tiles(gpu, monkeypatch, tile):
+def test_other_plain_tiles(gpu, monkeypatch, tile, case_named):
     monkeypatch.setattr(tiles, "plain_tile", lambda *arguments: tile)
     assert_passes(case_named("convolution between snakes"), Variant("fp32"), gpu)
 
 
 @pytest.mark.parametrize("chunks", [1, 3, 7])
-def test_other_snake_runs(gpu, monkeypatch, chunks):
+def test_other_snake_runs(gpu, monkeypatch, chunks, case_named):
     monkeypatch.setattr(snake, "run_chunks", lambda *arguments: chunks)
     assert_passes(case_named("alias-free snake"), Variant("fp32"), gpu)
 
 
-def test_the_guards_catch_a_stray_write(gpu, monkeypatch):
+def test_the_guards_catch_a_stray_write(gpu, monkeypatch, case_named):
     from vocoder.executors.vulkan import program
 
     def with_an_extra_row(arguments):
@@ -136,12 +132,12 @@ def test_the_guards_catch_a_stray_write(gpu, monkeypatch):
         assert check_kernel(case_named("filter"), Variant("fp32"), gpu).stray_bytes == 2 * 8 * 4
 
 
-def test_longer_depthwise_runs(gpu, monkeypatch):
+def test_longer_depthwise_runs(gpu, monkeypatch, case_named):
     monkeypatch.setattr(filters, "run_chunks", lambda *arguments: 3)
     assert_passes(case_named("depthwise convolution with snakes"), Variant("fp16"), gpu)
 
 
-def test_attention_on_a_softmax_that_holds_its_row(gpu, monkeypatch):
+def test_attention_on_a_softmax_that_holds_its_row(gpu, monkeypatch, case_named):
     monkeypatch.setattr(attention, "softmax_width", lambda *arguments: 2048)
     assert_passes(case_named("attention"), Variant("fp16"), gpu)
 
