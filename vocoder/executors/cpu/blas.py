@@ -7,11 +7,16 @@ from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
+OPENBLAS_AVX512 = {"SkylakeX", "Cooperlake", "SapphireRapids"}
+
 
 class Blas:
     def __init__(self) -> None:
         self._libraries = ThreadpoolController().select(user_api="blas")
         self.threads: int = max((library["num_threads"] for library in self._libraries.info()), default=1)
+        kernels = {library.get("architecture") for library in self._libraries.info()}
+        # The most multiplications that BLAS does on its operands where they lie.
+        self.unpacked_products = 100**3 if kernels and kernels <= OPENBLAS_AVX512 else 0
         self._lock = threading.Lock()
 
     @contextmanager

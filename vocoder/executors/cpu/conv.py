@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.arrays import Array, Floats
+from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.kernel import CACHED_VALUES, PACKING_ROWS, Kernel
+from vocoder.executors.cpu.matrix import ALL, PANEL, empty_matrix
 from vocoder.executors.cpu.pointwise import activate, activated
 from vocoder.executors.cpu.rows import read, stretches, wanted, windows
 from vocoder.graph.node import Node
@@ -17,43 +19,66 @@ FEW_WEIGHTS = 8192
 # NumPy broadcasts slowly over a last axis that is much shorter than this.
 LONG_AXIS = 512
 PRODUCTS_PER_NS = 40
-ALL = slice(None)
 
 
-def conv(node: Node, op: Conv) -> Kernel:
-    taps, _, columns = op.weight.shape
-    matrix = np.ascontiguousarray(op.weight).reshape(-1, columns)  # the order that BLAS packs fastest
-    bias, dilation = column_bias(op), op.stencil.dilation
-    if taps > 1 and matrix.size <= FEW_WEIGHTS:
-        return _narrow_conv(node, op, matrix)
+def conv(node: Node, op: Conv, fast: bool = False) -> Kernel:
+    """Only `fast` uses panels, so that the reference checks them."""
+    taps, width, _ = op.weight.shape
+    if taps > 1 and op.weight.size <= FEW_WEIGHTS:
+        return _narrow_conv(node, op, fast)
+    matrix = empty_matrix(taps * width, op.stencil.up, node.channels, fast=fast)
+    for tap, weights in enumerate(op.weight):
+        matrix.fill(slice(tap * width, (tap + 1) * width), weights)
+    bias, dilation = phase_biases(node, op), op.stencil.dilation
 
     def multiply(x: Floats, y: Floats, channels: slice) -> None:
         gathered = np.ascontiguousarray(windows(x, len(y), 1, taps, dilation)).reshape(len(y), -1)
-        np.matmul(gathered, matrix[:, channels], out=y)
-        y += bias[channels]
+        matrix.multiply(gathered, y, channels)
+        y += bias[:, channels].ravel()
 
-    block = max(4 * CACHED_VALUES // len(matrix), MIN_PRODUCT_ROWS)
-    return conv_kernel(node, op, multiply, matrix.size, block, tile=1)
+    block = max(4 * CACHED_VALUES // (taps * width), MIN_PRODUCT_ROWS)
+    return conv_kernel(node, op, multiply, op.weight.size, block, tile=1)
 
 
-def _narrow_conv(node: Node, op: Conv, matrix: Floats) -> Kernel:
-    """The windows of every taps-th step do not overlap, so BLAS can read them where they lie."""
+def _narrow_conv(node: Node, op: Conv, fast: bool) -> Kernel:
+    """Each row of the product gives a `run` of steps, so as to fill a panel.
+
+    The windows of runs that lie far enough `apart` do not overlap, so BLAS can read them where they lie.
+    """
     taps, width, columns = op.weight.shape
     dilation = op.stencil.dilation
-    tile = -(-LONG_AXIS // (taps * dilation * columns)) * taps * dilation
-    bias, whole_row = np.tile(column_bias(op), tile), np.dtype((np.void, width * matrix.itemsize))
+    run = max(PANEL // columns, 1) if fast and blas().unpacked_products else 1
+    banded = np.zeros((taps + run - 1, width, run, columns), np.float32)
+    for step in range(run):
+        banded[step : step + taps, :, step] = op.weight
+    inputs, apart = len(banded) * width, -(-len(banded) // run)
+    matrix = empty_matrix(inputs, 1, run * columns, fast=fast)
+    matrix.fill(ALL, banded)
+    tile = apart * run * dilation
+    tile *= -(-LONG_AXIS // (tile * columns))
+    bias = np.tile(phase_biases(node, op).ravel(), tile)
 
     def multiply(x: Floats, y: Floats, _: slice) -> None:
-        # Each with dilation 1. NumPy copies rows twice as fast when it takes them for single items.
-        clips = np.ascontiguousarray(x.view(whole_row).reshape(-1, dilation).T)
-        by_phase = y.reshape(-1, taps, dilation, columns).swapaxes(0, 2)
-        shape = (*by_phase.shape[:3], len(matrix))
-        strides = (clips.strides[0], clips.itemsize, taps * clips.itemsize, x.itemsize)
-        np.matmul(np.ndarray(shape, x.dtype, clips, 0, strides), matrix, out=by_phase)
+        clips = np.ascontiguousarray(_rows_by_phase(x, dilation))  # each with dilation 1
+        shape = (dilation, apart, len(y) // (dilation * apart * run), inputs)
+        strides = (clips.strides[0], run * clips.itemsize, apart * run * clips.itemsize, x.itemsize)
+        stretches = np.ndarray(shape, x.dtype, clips, 0, strides)
+        if run == 1 or dilation == 1:
+            matrix.multiply(stretches, y.reshape(-1, apart, dilation, run * columns).swapaxes(0, 2), ALL)
+        else:
+            sums = np.empty((dilation, shape[2], apart, run * columns), np.float32)
+            matrix.multiply(stretches, sums.swapaxes(1, 2), ALL)
+            rows = _rows_by_phase(y, dilation)
+            rows[:] = sums.reshape(dilation, -1).view(rows.dtype)
         y.reshape(-1, len(bias))[:] += bias
 
     block = 2 * CACHED_VALUES // max(width, columns)
-    return conv_kernel(node, op, multiply, matrix.size, block, tile)._replace(by_channels=False)
+    return conv_kernel(node, op, multiply, op.weight.size, block, tile)._replace(by_channels=False)
+
+
+def _rows_by_phase(x: Floats, dilation: int) -> Array:
+    """A [dilation, rows] view. NumPy copies rows twice as fast when it takes them for single items."""
+    return x.view((np.void, x.shape[1] * x.itemsize)).reshape(-1, dilation).T
 
 
 def conv_kernel(
@@ -94,12 +119,13 @@ def conv_kernel(
         block_rows=-(-block // tile) * tile * stencil.up,
         cost=2 + 3 * bool(op.activation) + products / (stencil.up * node.channels * PRODUCTS_PER_NS),
         tile_rows=tile * stencil.up,
-        by_channels=stencil.up == 1,
+        by_channels=True,
     )
 
 
-def column_bias(op: Conv) -> Floats:
-    return np.zeros(op.weight.shape[2], np.float32) if op.bias is None else np.tile(op.bias, op.stencil.up)
+def phase_biases(node: Node, op: Conv) -> Floats:
+    """[phases, channels]"""
+    return np.full((op.stencil.up, node.channels), 0 if op.bias is None else op.bias, np.float32)
 
 
 def _activate_in_cache(op: Unary | Snake, y: Floats, channels: slice) -> None:

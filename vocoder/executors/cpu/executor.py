@@ -39,7 +39,7 @@ class CpuExecutor(Executor):
     precision = "fp32"
 
     def __init__(self, graph: Graph, *, fast: bool = False) -> None:
-        """`fast` prepares tiles, FFTs and chains, which any real clip repays."""
+        """`fast` prepares tiles, panels, FFTs and chains, which any real clip repays."""
         super().__init__(graph, [inverse_dft.RULE] if fast else [])
         graph = self.graph
         # A chain's tensors all exist at once, and no window bounds them where a clip is decoded whole.

@@ -18,7 +18,7 @@ class Kernel(NamedTuple):
     block_rows: int  # the most at a time
     cost: float = 1.0  # roughly, in nanoseconds per value of `out`
     tile_rows: int = 1  # a multiple of this many wastes no work
-    by_channels: bool = False  # `run` also takes `channels`, the slice of them that `out` holds
+    by_channels: bool = False  # `run` also takes `channels`, the whole panels of them that `out` holds
 
 
 def cached_rows(channels: int) -> int:

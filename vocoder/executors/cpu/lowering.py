@@ -45,8 +45,9 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
 
 
 def lower(node: Node, fast: bool) -> Kernel:
+    if not (fast and isinstance(node.op, ops.Conv)):
+        return KERNELS[type(node.op)](node, node.op)
     # A mel lies far from zero, and tiles would spread the rounding of that offset, which costs Vocos 5 dB.
-    may_tile = fast and not isinstance(node.inputs[0].op, ops.Input)
-    if may_tile and isinstance(node.op, ops.Conv) and (size := spectral.best_tile(node.op)):
+    if not isinstance(node.inputs[0].op, ops.Input) and (size := spectral.best_tile(node.op)):
         return spectral.spectral_conv(node, node.op, size)
-    return KERNELS[type(node.op)](node, node.op)
+    return conv.conv(node, node.op, fast=True)

@@ -10,8 +10,9 @@ from functools import cache
 import numpy as np
 
 from vocoder.arrays import Array, Floats
-from vocoder.executors.cpu.conv import FEW_WEIGHTS, column_bias, conv_kernel
+from vocoder.executors.cpu.conv import FEW_WEIGHTS, conv_kernel, phase_biases
 from vocoder.executors.cpu.kernel import CACHED_VALUES, PACKING_ROWS, Kernel
+from vocoder.executors.cpu.matrix import empty_matrix
 from vocoder.executors.cpu.rows import windows
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Conv
@@ -43,15 +44,15 @@ def best_tile(op: Conv) -> int | None:
 
 
 def spectral_conv(node: Node, op: Conv, size: int) -> Kernel:
-    taps, width, columns = op.weight.shape
+    taps, width, _ = op.weight.shape
     forward, of_weights, inverse = _transforms(size, taps)
     planes, hop, dilation = len(forward), len(inverse), op.stencil.dilation
-    mixers = np.empty((planes, width, columns), np.float32)
+    mixers = empty_matrix(planes, width, op.stencil.up, node.channels, fast=True)
     # In parts, because the weights are a transposed view, and a whole copy would raise the peak.
     for first in range(0, width, 32):
         part = slice(first, first + 32)
-        np.matmul(of_weights, op.weight[:, part].reshape(taps, -1), out=mixers[:, part].reshape(planes, -1))
-    bias = column_bias(op)
+        mixers.fill(part, of_weights @ op.weight[:, part].reshape(taps, -1))
+    bias = phase_biases(node, op)
 
     def multiply(x: Floats, y: Floats, channels: slice) -> None:
         # A dilated convolution is a plain one on `dilation` interleaved clips, here side by side.
@@ -59,8 +60,9 @@ def spectral_conv(node: Node, op: Conv, size: int) -> Kernel:
         spectra = np.empty((planes, tiles, dilation * width), np.float32)
         stretches = windows(x.reshape(-1, dilation * width), tiles, hop, size)
         np.matmul(forward, stretches, out=spectra.swapaxes(0, 1))
-        mixed = spectra.reshape(planes, -1, width) @ mixers[..., channels]
-        mixed[0] += bias[channels]  # the point 1, which every row gets in full
+        mixed = np.empty((planes, tiles * dilation, y.shape[1]), np.float32)
+        mixers.multiply(spectra.reshape(planes, -1, width), mixed, channels)
+        mixed[0] += bias[:, channels].ravel()  # the point 1, which every row gets in full
         np.matmul(inverse, mixed.reshape(planes, tiles, -1).swapaxes(0, 1), out=y.reshape(tiles, hop, -1))
 
     block = max(2 * CACHED_VALUES // width, MIN_PRODUCT_ROWS * hop)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from vocoder.arrays import Floats
 from vocoder.executors.cpu.crew import Task
 from vocoder.executors.cpu.kernel import PACKING_ROWS, Kernel
+from vocoder.executors.cpu.matrix import PANEL
 from vocoder.executors.cpu.rows import stretches
 
 # Nanoseconds for which one run of a kernel keeps other threads from the GIL: ten calls that each wake one.
@@ -34,7 +35,7 @@ class Job(NamedTuple):
 
 def level_steps(chains: list[list[Job]], threads: int) -> Iterator[list[Task]]:
     """One step if there are rows enough for all threads, or else one for each link of the chains."""
-    rows = sum(len(chain[0].rows) for chain in chains)
+    rows = sum(len(chain[0].rows) // _rows_per_product(chain[0].kernel) for chain in chains)
     if rows >= MIN_ROWS * threads or rows >= MIN_ROWS * _useful(chains, threads):
         yield _tasks(chains, threads)
     else:
@@ -60,7 +61,7 @@ def _blocks(chain: list[Job], threads: int, share: int) -> Iterator[Task]:
         parts = min(share // max(len(rows) // (MIN_ROWS * kernel.tile_rows), 1), out.shape[1] // MIN_CHANNELS)
         if parts > 1:
             for block in stretches(rows, share // parts, kernel.tile_rows):
-                for part in stretches(range(out.shape[1]), parts, 16):
+                for part in stretches(range(out.shape[1]), parts, PANEL):
                     channels = slice(part.start, part.stop)
                     yield partial(
                         kernel.run, chain[0].inputs, block, out[block.start : block.stop, channels], channels
@@ -69,6 +70,11 @@ def _blocks(chain: list[Job], threads: int, share: int) -> Iterator[Task]:
     sizes = [max(job.kernel.block_rows, int(threads * HANDOVER / _row_cost(job))) for job in chain]
     for block in stretches(rows, -(-len(rows) // (max(sizes) * share)) * share, kernel.tile_rows):
         yield partial(_run_chain, chain, sizes, block)
+
+
+def _rows_per_product(kernel: Kernel) -> int:
+    """The output rows that one row of a matrix product gives."""
+    return kernel.tile_rows if kernel.by_channels else 1
 
 
 def _useful(chains: list[list[Job]], threads: int) -> int:
