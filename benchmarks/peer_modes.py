@@ -48,7 +48,7 @@ class Peer:
         # torch.istft, which `center` padding uses, waits for the GPU.
         self._head_fits_graph = getattr(architecture, "padding", None) != "center"
         build = upstream.build_original_dac if config.get("model_type") == "dac" else upstream.build
-        with redirect_stdout(None):  # upstream prints as it builds
+        with redirect_stdout(io.StringIO()):  # upstream prints as it builds
             self._plain = self._fastest = build(config, name, weights.made)
             self._label = ""
             if self._on_gpu and self._family == "BigVGAN":
