@@ -92,6 +92,7 @@ def test_the_installed_demo_runs_offline(installed, tmp_path, loader):
 def test_the_installed_demo_finds_its_shaders(installed, tmp_path, vulkan_device):
     environment = os.environ | {"PYTHONPATH": str(installed)}
     line = [installed / "bin/vocoder", "demo", "--device", "vulkan"]
-    done = subprocess.run(line, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True, check=True)
+    done = subprocess.run(line, cwd=tmp_path, env=environment, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 0, done.stderr
     assert f"({vulkan_device.name}) in fp16" in done.stderr
     assert soundfile.read(tmp_path / "demo.wav")[0].std() > 0.02
