@@ -4,6 +4,8 @@ BLAS repacks both sides of a product on every call, which on a short clip takes 
 Where it spares small products that, we cut the weights into panels once and ask for many small products.
 """
 
+import math
+
 import numpy as np
 
 from vocoder.arrays import Floats
@@ -11,6 +13,7 @@ from vocoder.executors.cpu.blas import blas
 
 PANEL = 32  # channels
 KERNEL_ROWS = 6  # that OpenBLAS multiplies at once
+LINE_BYTES = 64
 ALL = slice(None)
 
 
@@ -39,7 +42,7 @@ class Panels:
 
     def __init__(self, *shape: int, rows: int) -> None:
         *planes, inputs, phases, channels = shape
-        self._values = np.empty((*planes, phases, channels // PANEL, 1, inputs, PANEL), np.float32)
+        self._values = _aligned(*planes, phases, channels // PANEL, 1, inputs, PANEL)
         self._rows = rows
 
     def fill(self, inputs: slice, weights: Floats) -> None:
@@ -63,3 +66,9 @@ def empty_matrix(*shape: int, fast: bool) -> Matrix | Panels:
     *_, inputs, _, channels = shape
     rows = blas().unpacked_products // (inputs * PANEL * KERNEL_ROWS) * KERNEL_ROWS
     return Panels(*shape, rows=rows) if fast and rows and channels % PANEL == 0 else Matrix(*shape)
+
+
+def _aligned(*shape: int) -> Floats:
+    """Otherwise every vector that BLAS loads would lie across two cache lines."""
+    memory = np.empty(4 * math.prod(shape) + LINE_BYTES, np.uint8)
+    return np.ndarray(shape, np.float32, memory, -memory.ctypes.data % LINE_BYTES)
