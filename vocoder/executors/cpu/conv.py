@@ -59,16 +59,16 @@ def _narrow_conv(node: Node, op: Conv, fast: bool) -> Kernel:
     bias = np.tile(phase_biases(node, op).ravel(), tile)
 
     def multiply(x: Floats, y: Floats, _: slice) -> None:
-        clips = np.ascontiguousarray(_rows_by_phase(x, dilation))  # each with dilation 1
+        clips = np.ascontiguousarray(_interleaved_clips(x, dilation))  # each with dilation 1
         shape = (dilation, apart, len(y) // (dilation * apart * run), inputs)
         strides = (clips.strides[0], run * clips.itemsize, apart * run * clips.itemsize, x.itemsize)
-        stretches = np.ndarray(shape, x.dtype, clips, 0, strides)
+        gathered = np.ndarray(shape, x.dtype, clips, 0, strides)
         if run == 1 or dilation == 1:
-            matrix.multiply(stretches, y.reshape(-1, apart, dilation, run * columns).swapaxes(0, 2), ALL)
+            matrix.multiply(gathered, y.reshape(-1, apart, dilation, run * columns).swapaxes(0, 2), ALL)
         else:
             sums = np.empty((dilation, shape[2], apart, run * columns), np.float32)
-            matrix.multiply(stretches, sums.swapaxes(1, 2), ALL)
-            rows = _rows_by_phase(y, dilation)
+            matrix.multiply(gathered, sums.swapaxes(1, 2), ALL)
+            rows = _interleaved_clips(y, dilation)
             rows[:] = sums.reshape(dilation, -1).view(rows.dtype)
         y.reshape(-1, len(bias))[:] += bias
 
@@ -76,7 +76,7 @@ def _narrow_conv(node: Node, op: Conv, fast: bool) -> Kernel:
     return conv_kernel(node, op, multiply, op.weight.size, block, tile)._replace(by_channels=False)
 
 
-def _rows_by_phase(x: Floats, dilation: int) -> Array:
+def _interleaved_clips(x: Floats, dilation: int) -> Array:
     """A [dilation, rows] view. NumPy copies rows twice as fast when it takes them for single items."""
     return x.view((np.void, x.shape[1] * x.itemsize)).reshape(-1, dilation).T
 
