@@ -11,8 +11,8 @@ from functools import partial
 import torch
 
 from vocoder.diagnostics.kernel_speed import SNAKE_CHANNELS, SOFTMAX_ROWS, tensor_values, time_kernels
+from vocoder.diagnostics.timing import warm_up
 from vocoder.runtime.devices import open_gpu
-from vocoder.timing import warm_up
 
 TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 

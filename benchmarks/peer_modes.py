@@ -11,12 +11,12 @@ import torch
 
 from tools import upstream
 from tools.upstream import Input, Upstream
-from vocoder import catalog
 from vocoder.architectures.families import read_architecture
 from vocoder.architectures.seeded import SeededWeights
-from vocoder.arrays import Floats, snr
+from vocoder.common.arrays import Floats, snr
+from vocoder.diagnostics.timing import measure
 from vocoder.inputs.mels import Mels
-from vocoder.timing import measure
+from vocoder.loading import catalog
 
 Decode = Callable[[], Floats]
 

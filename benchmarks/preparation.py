@@ -16,8 +16,9 @@ from bigvgan import AttrDict
 from bigvgan.meldataset import get_mel_spectrogram
 
 from benchmarks.workloads import NAME, UPSTREAM_LOAD, process_seconds, publish
-from vocoder import Vocoder, catalog
-from vocoder.timing import measure
+from vocoder import Vocoder
+from vocoder.diagnostics.timing import measure
+from vocoder.loading import catalog
 
 RATE = 24_000
 # Run in a process of its own, imports included. Linux alone has /proc, and ru_maxrss would be the parent's.

@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import Any
 
 from vocoder import Vocoder, VocoderError
-from vocoder.arrays import snr
-from vocoder.definition import Definition
+from vocoder.common.arrays import snr
+from vocoder.diagnostics.timing import measure
+from vocoder.loading.definition import Definition
 from vocoder.runtime.engine import PROMISED_SNR
-from vocoder.timing import measure
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from vocoder import Vocoder, catalog
+from vocoder import Vocoder
 from vocoder.architectures.families import read_architecture
 from vocoder.architectures.seeded import SeededWeights
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.diagnostics.model_speed import time_stream
-from vocoder.mel.speech import speech_like_mel
-from vocoder.timing import measure, once
+from vocoder.diagnostics.timing import measure, once
+from vocoder.loading import catalog
+from vocoder.mel.extract import speech_like_mel
 
 NAME = "bigvgan_v2_24khz_100band_256x"
 FRAMES_PER_SECOND = 24_000 / 256

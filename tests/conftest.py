@@ -10,16 +10,16 @@ import pytest
 from hypothesis import settings
 from safetensors.numpy import save_file
 
-from vocoder import catalog
 from vocoder.architectures.families import read_architecture
 from vocoder.architectures.seeded import SeededWeights
-from vocoder.definition import Definition
 from vocoder.errors import DeviceError
 from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
 from vocoder.executors.vulkan.kernels import lowering
 from vocoder.graph.ops import AliasFreeSnake
 from vocoder.inputs.kind import InputOptions
 from vocoder.inputs.mels import Mels
+from vocoder.loading import catalog
+from vocoder.loading.definition import Definition
 from vocoder.runtime import devices
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from vocoder import catalog
 from vocoder.formats.config import read_config
+from vocoder.loading import catalog
 
 PUBLISHED_CONFIGS = {
     **{name: f"bigvgan/{name}.json" for name in catalog.published() if name.startswith("bigvgan")},

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from vocoder import Vocoder, VocoderError
-from vocoder.arrays import snr
+from vocoder.common.arrays import snr
 
 few = settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 lengths = st.integers(2, 90)

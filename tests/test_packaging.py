@@ -77,7 +77,9 @@ def test_the_installed_demo_runs_offline(installed, tmp_path, loader):
         assert done.returncode == 0, done.stderr
         return done.stdout + done.stderr
 
-    assert str(installed) in run(sys.executable, "-c", "from vocoder.paths import MODELS; print(MODELS)")
+    assert str(installed) in run(
+        sys.executable, "-c", "from vocoder.common.folders import MODELS; print(MODELS)"
+    )
     message = run(installed / "bin/vocoder", "demo")
     assert "x real time" in message
     samples, rate = soundfile.read(tmp_path / "demo.wav")

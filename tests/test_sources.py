@@ -6,9 +6,9 @@ import huggingface_hub
 import pytest
 from huggingface_hub import constants, errors
 
-from vocoder import catalog
 from vocoder.errors import VocoderError
-from vocoder.sources import ModelFiles, locate, locate_config
+from vocoder.loading import catalog
+from vocoder.loading.sources import ModelFiles, locate, locate_config
 
 BIGVGAN = "bigvgan_v2_24khz_100band_256x"
 BIGVGAN_FILES = [

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 import soundfile
 
-from vocoder import Vocoder, catalog
+from vocoder import Vocoder
 from vocoder.architectures.families import read_architecture
-from vocoder.arrays import snr
+from vocoder.common.arrays import snr
+from vocoder.common.folders import MODELS
+from vocoder.loading import catalog
 from vocoder.mel.extract import extract
-from vocoder.paths import MODELS
 
 each_setting = pytest.mark.parametrize(
     ("device", "precision", "limit"),

@@ -17,12 +17,13 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import save_file
 
-from vocoder import Vocoder, catalog
+from vocoder import Vocoder
 from vocoder.architectures.families import read_architecture
 from vocoder.architectures.seeded import SeededWeights
 from vocoder.commands.app import run
+from vocoder.common.folders import MODELS
 from vocoder.executors.cpu.executor import CpuExecutor
-from vocoder.paths import MODELS
+from vocoder.loading import catalog
 
 DEMO = np.load(MODELS / "starter/demo.npy").astype(np.float32)
 FRAMES_PER_MINUTE = 60 * 22050 // 256

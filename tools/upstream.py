@@ -18,7 +18,7 @@ from torch.nn.utils import parametrize
 from vocoder.architectures.dac import Dac, TransformersDac
 from vocoder.architectures.families import read_architecture
 from vocoder.architectures.settings import Settings
-from vocoder.arrays import Array, Floats
+from vocoder.common.arrays import Array, Floats
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph.node import Graph
 from vocoder.graph.ops import Noise

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from vocoder.arrays import Array
+from vocoder.common.arrays import Array, as_array
 from vocoder.errors import VocoderError
-from vocoder.foreign import as_array
 
 MAX_CLIPS = 100_000
 

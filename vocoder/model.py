@@ -8,19 +8,19 @@ from typing import Self
 
 import numpy as np
 
-from vocoder.arrays import Floats
-from vocoder.definition import Definition
+from vocoder.common.arrays import Floats
 from vocoder.errors import Check, VocoderError
 from vocoder.executors.executor import PrecisionRequest
 from vocoder.graph.context import Piece
 from vocoder.inputs.kind import InputOptions
+from vocoder.loading.definition import Definition
+from vocoder.loading.sources import locate
 from vocoder.mel.extract import extract
 from vocoder.mel.intake import MelScale
 from vocoder.mel.layout import Layout
 from vocoder.mel.recipe import MelRecipe
 from vocoder.runtime.devices import device_request, open_gpu
 from vocoder.runtime.engine import Engine, check_precision
-from vocoder.sources import locate
 from vocoder.stream import Stream, clip_samples
 
 

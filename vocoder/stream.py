@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
 from vocoder.graph.context import Context, Piece
 from vocoder.inputs.kind import Feed

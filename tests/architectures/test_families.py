@@ -2,9 +2,10 @@ import re
 
 import pytest
 
-from vocoder import VocoderError, catalog
+from vocoder import VocoderError
 from vocoder.architectures.families import read_architecture
 from vocoder.formats.config import read_config
+from vocoder.loading import catalog
 from vocoder.mel.recipe import MelRecipe
 
 WAVTOKENIZER_CONFIG = "wavtokenizer/wavtokenizer_smalldata_frame{}_3s_nq1_code4096_dim512_kmeans200_attn.yaml"

@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from vocoder.arrays import snr
+from vocoder.common.arrays import snr
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph.ops import Scores
 from vocoder.graph.rules import fuse

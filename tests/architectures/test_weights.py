@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from vocoder import Vocoder, VocoderError
-from vocoder.arrays import snr
-from vocoder.mel.speech import speech_like_mel
+from vocoder.common.arrays import snr
+from vocoder.mel.extract import speech_like_mel
 
 
 def decode(folder):

@@ -10,9 +10,9 @@ import pytest
 import soundfile
 
 from vocoder import Vocoder
-from vocoder.arrays import snr
 from vocoder.commands.app import run
-from vocoder.paths import MODELS
+from vocoder.common.arrays import snr
+from vocoder.common.folders import MODELS
 
 ROOT = Path(__file__).parents[2]
 

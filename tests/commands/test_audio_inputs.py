@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from vocoder import Vocoder
-from vocoder.arrays import snr
+from vocoder.common.arrays import snr
 
 
 def record(path, samples, rate=22050, channels=1):

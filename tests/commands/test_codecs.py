@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 import soundfile
 
-from vocoder import Vocoder, sources
-from vocoder.arrays import snr
-from vocoder.definition import Definition
+from vocoder import Vocoder
+from vocoder.common.arrays import snr
 from vocoder.executors.vulkan.kernels.fusions import rules
 from vocoder.executors.vulkan.kernels.kernel import Target
 from vocoder.graph.patterns import rewrite
 from vocoder.graph.rules import fuse
+from vocoder.loading import sources
+from vocoder.loading.definition import Definition
 
 FILES = Path(__file__).parents[1] / "fixtures/files"
 DAC = FILES / "dac.pth"

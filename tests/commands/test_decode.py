@@ -6,7 +6,7 @@ import pytest
 import soundfile
 import soxr
 
-from vocoder.arrays import snr
+from vocoder.common.arrays import snr
 from vocoder.formats.audio_file import audio_fingerprint
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import soundfile
 
-from vocoder import catalog
+from vocoder.common.folders import MODELS
 from vocoder.errors import DeviceError
 from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
-from vocoder.paths import MODELS
+from vocoder.loading import catalog
 
 
 def record(cls, **shown):

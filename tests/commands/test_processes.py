@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from vocoder.arrays import snr
+from vocoder.common.arrays import snr
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
 

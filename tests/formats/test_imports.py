@@ -5,7 +5,7 @@ from pathlib import Path
 SCRIPT = """
 import sys
 import vocoder.formats.audio_file, vocoder.formats.checkpoint, vocoder.formats.mel_file, vocoder.mel.extract
-import vocoder.sources
+import vocoder.loading.sources
 print(*sorted({"huggingface_hub", "ml_dtypes", "scipy", "soundfile", "soxr", "yaml"} & set(sys.modules)))
 """
 

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from vocoder.arrays import snr
-from vocoder.definition import Definition
+from vocoder.common.arrays import snr
 from vocoder.errors import VocoderError
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph import layers
@@ -11,6 +10,7 @@ from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.ops import Lookup
 from vocoder.graph.rules import fuse
 from vocoder.inputs.mels import Mels
+from vocoder.loading.definition import Definition
 
 
 def test_a_frame_changes_nothing_beyond_the_declared_context(define, streaming_model):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from vocoder.arrays import snr
+from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import values
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph import layers

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from vocoder.arrays import snr
+from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import alias_free_snake, values, weight
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph import layers

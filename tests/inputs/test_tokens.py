@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from vocoder import Vocoder, VocoderError
-from vocoder.arrays import snr
+from vocoder.common.arrays import snr
 from vocoder.inputs.codebooks import Codebooks
 from vocoder.inputs.kind import InputOptions
 from vocoder.inputs.levels import Levels

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from vocoder import Vocoder, VocoderError, VocoderWarning
-from vocoder.arrays import snr
-from vocoder.mel.speech import speech_like_mel
+from vocoder.common.arrays import snr
+from vocoder.mel.extract import speech_like_mel
 from vocoder.runtime import devices
 
 

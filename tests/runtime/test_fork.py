@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from vocoder import Vocoder, VocoderError
-from vocoder.arrays import snr
+from vocoder.common.arrays import snr
 from vocoder.executors.cpu.executor import CpuExecutor
-from vocoder.mel.speech import speech_like_mel
+from vocoder.mel.extract import speech_like_mel
 
 pytestmark = [
     pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),

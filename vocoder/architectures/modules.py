@@ -1,7 +1,7 @@
 """Layers that take their own tensors, under the names that PyTorch's modules give them."""
 
 from vocoder.architectures.weights import Weights
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.graph import layers
 from vocoder.graph.node import Node
 

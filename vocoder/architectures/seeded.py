@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from vocoder.architectures.weights import Weights
-from vocoder.arrays import Floats
-from vocoder.mel.filterbank import periodic_hann
+from vocoder.common.arrays import Floats
+from vocoder.mel.recipe import periodic_hann
 
 _DECODER_ALPHA = r"^decoder.*alpha$"
 _DECODER_UPSAMPLER = r"^decoder\.model\.\d+\.block\.1$|conv_t1$"

@@ -8,7 +8,7 @@ from vocoder.architectures import modules
 from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.settings import MAX_CHANNELS, Settings, checked_hop
 from vocoder.architectures.weights import Weights
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.graph import layers
 from vocoder.graph.node import Node
 

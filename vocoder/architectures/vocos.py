@@ -4,7 +4,7 @@ from vocoder.architectures import modules
 from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.settings import MAX_CHANNELS, MAX_RATE, Settings
 from vocoder.architectures.weights import Weights
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.graph import layers
 from vocoder.graph.node import Node
 from vocoder.inputs.kind import InputKind

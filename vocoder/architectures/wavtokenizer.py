@@ -8,12 +8,12 @@ from vocoder.architectures import modules
 from vocoder.architectures.settings import MAX_CHANNELS, MAX_CODEBOOKS, MAX_RATE, MAX_TAPS, Settings
 from vocoder.architectures.vocos import MAX_FFT, MAX_LAYERS, MAX_VARIANTS, Vocos, part
 from vocoder.architectures.weights import Weights
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.graph import layers
 from vocoder.graph.node import Node
 from vocoder.inputs.codebooks import Codebooks
 from vocoder.inputs.tokens import MAX_CODEBOOK_SIZE
-from vocoder.mel.filterbank import periodic_hann
+from vocoder.mel.recipe import periodic_hann
 
 
 class WavTokenizer(Vocos):

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
 
 _WEIGHT_NORMS = (

@@ -11,8 +11,7 @@ from vocoder.commands.compare import compare
 from vocoder.commands.console import clean_stops, plain_messages
 from vocoder.commands.convert import decode, mel, resynth
 from vocoder.commands.demo import demo
-from vocoder.commands.devices import devices
-from vocoder.commands.models import models
+from vocoder.commands.listings import devices, models
 
 app = typer.Typer(
     add_completion=False,

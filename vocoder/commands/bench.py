@@ -45,8 +45,8 @@ def bench(
 
     from functools import cache
 
-    from vocoder.definition import Definition
     from vocoder.diagnostics.model_speed import peak_host_bytes, time_decode, time_stream
+    from vocoder.loading.definition import Definition
     from vocoder.model import Vocoder
 
     define, start = cache(lambda: Definition.find(model, config, seeded)), time.perf_counter()

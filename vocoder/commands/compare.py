@@ -47,10 +47,10 @@ def compare(
         with _gpu_if_any(device, precision) as gpu:
             raise Exit(0 if _compare_kernels(gpu, json) else 1)
 
-    from vocoder.definition import Definition
     from vocoder.diagnostics.comparison import compare_paths
     from vocoder.diagnostics.evidence import check_folder, write_evidence
     from vocoder.inputs.kind import InputOptions
+    from vocoder.loading.definition import Definition
 
     if out:
         check_folder(out, overwrite)

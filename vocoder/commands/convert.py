@@ -76,8 +76,8 @@ def mel(
 
     Writes <stem>.mel.npz, which also holds the recipe, or a plain array if -o ends in .npy.
     """
-    from vocoder.jobs.describe import find_architecture
     from vocoder.jobs.extract import MelJob
+    from vocoder.loading.definition import find_architecture
 
     _refuse_stdin(inputs)
     tasks = plan(inputs, output, Naming(AUDIO_SUFFIXES, ".mel.npz"), (".npz", ".npy"), scheduler=scheduler)
@@ -110,10 +110,10 @@ def resynth(
 
     Writes <stem>.resynth.wav, with the input's length, sample rate and channels.
     """
-    from vocoder.jobs.describe import find_architecture
     from vocoder.jobs.lazy_model import ModelChoice
     from vocoder.jobs.recording import AudioOptions
     from vocoder.jobs.resynth import ResynthJob
+    from vocoder.loading.definition import find_architecture
 
     _refuse_stdin(inputs)
     naming = Naming(AUDIO_SUFFIXES, ".resynth.wav")

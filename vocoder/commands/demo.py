@@ -10,8 +10,8 @@ from vocoder.commands import options
 from vocoder.commands.console import say, say_device
 from vocoder.commands.planning import AUDIO_OUTPUTS, plan
 from vocoder.commands.tally import target_name
+from vocoder.common.folders import MODELS
 from vocoder.jobs.naming import ARRAY_SUFFIXES, Naming
-from vocoder.paths import MODELS
 
 _STARTER = MODELS / "starter"
 

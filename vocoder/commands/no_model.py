@@ -8,7 +8,7 @@ from vocoder.formats.mel_file import mel_recipe, mel_shapes
 from vocoder.formats.token_file import holds_tokens
 from vocoder.inputs.kind import InputKind
 from vocoder.inputs.mels import Mels
-from vocoder.jobs.describe import catalog_architectures
+from vocoder.loading.definition import catalog_architectures
 
 _ADVICE = "Name the model with -m. There is no default, because the wrong one gives noise."
 

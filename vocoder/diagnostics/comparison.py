@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vocoder.arrays import Floats, nmse, snr
-from vocoder.definition import Definition
+from vocoder.common.arrays import Floats, nmse, snr
 from vocoder.diagnostics.layers import LayerReport, compare_layers
+from vocoder.diagnostics.timing import measure, once
 from vocoder.errors import DeviceError, VocoderError
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Executor, PrecisionRequest
 from vocoder.graph.node import Graph
 from vocoder.graph.rules import fuse
+from vocoder.loading.definition import Definition
 from vocoder.mel.extract import extract
 from vocoder.mel.recipe import MelRecipe
 from vocoder.runtime.engine import PROMISED_SNR
 from vocoder.stream import clip_samples
-from vocoder.timing import measure, once
 
 if TYPE_CHECKING:
     from vocoder.executors.vulkan.gpu import Gpu

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from vocoder.definition import Definition
 from vocoder.diagnostics.comparison import PathReport
 from vocoder.errors import VocoderError
 from vocoder.formats.atomic import atomic_output, check_free
 from vocoder.formats.audio_file import write_audio
 from vocoder.formats.wav import AudioFormat
+from vocoder.loading.definition import Definition
 
 SOUNDS = ("naive.wav", "fused.wav", "difference.wav")
 PICTURE = "spectrograms.png"

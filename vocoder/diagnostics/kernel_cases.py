@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vocoder.architectures.seeded import SeededWeights
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.graph import layers
 from vocoder.graph.node import Node
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from vocoder.arrays import Floats, from_bfloat16, nmse, to_bfloat16
+from vocoder.common.arrays import Floats, from_bfloat16, nmse, to_bfloat16
 from vocoder.diagnostics.kernel_cases import CASES, Case, values
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Precision

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.diagnostics import kernel_cases
 from vocoder.diagnostics.kernel_checks import STORAGE_TYPES, Variant, conv_variants
+from vocoder.diagnostics.timing import warm_up
 from vocoder.executors.vulkan.executor import VulkanExecutor
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.inspection import time_steps
@@ -17,7 +18,6 @@ from vocoder.graph import layers
 from vocoder.graph.node import Graph, Node, graph_input
 from vocoder.graph.ops import Unary
 from vocoder.graph.rules import fuse
-from vocoder.timing import warm_up
 
 REPEATS = 7
 TESTED = "tested"

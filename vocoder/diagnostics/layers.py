@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocoder.arrays import Floats, snr
+from vocoder.common.arrays import Floats, snr
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Executor
 from vocoder.graph.node import Node

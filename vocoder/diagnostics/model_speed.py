@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from vocoder.diagnostics.timing import measure, once
 from vocoder.model import Vocoder
-from vocoder.timing import measure, once
 
 PACED_PUSHES = 20
 

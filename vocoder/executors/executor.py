@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.errors import Check
 from vocoder.graph.context import Context, Piece
 from vocoder.graph.node import Graph, Node

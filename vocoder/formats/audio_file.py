@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
+from vocoder.common.arrays import Array, Floats
 from vocoder.errors import VocoderError
 from vocoder.formats import wav
 from vocoder.formats.atomic import atomic_output, cannot_write

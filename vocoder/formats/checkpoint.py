@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from vocoder.arrays import Floats
-from vocoder.foreign import is_float, to_float32
+from vocoder.common.arrays import Floats, is_float, to_float32
 from vocoder.formats.reading import BadFile, StoredTensor, reading
 from vocoder.formats.tensor_file import open_tensors
 

@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
 from vocoder.batches import MAX_CLIPS, clip_name
+from vocoder.common.arrays import Array, Floats, is_float
 from vocoder.errors import VocoderError
-from vocoder.foreign import is_float
-from vocoder.formats.array_file import Stored, could_be_tokens, listed, open_arrays
 from vocoder.formats.mel_output import FORMAT_VERSION, METADATA_KEY
 from vocoder.formats.numpy_file import NumpyArray
 from vocoder.formats.reading import BadFile, reading
+from vocoder.formats.tensor_file import Stored, could_be_tokens, listed, open_arrays
 from vocoder.mel.intake import MelIntake, MelScale, require_floats
 from vocoder.mel.layout import Layout, is_bands_first, require_frames
 from vocoder.mel.recipe import MelRecipe

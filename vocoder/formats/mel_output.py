@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
 from vocoder.formats.atomic import atomic_output
 from vocoder.mel.recipe import MelRecipe

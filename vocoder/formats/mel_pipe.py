@@ -7,9 +7,9 @@ from typing import BinaryIO
 import numpy as np
 from numpy.lib.format import MAGIC_PREFIX
 
-from vocoder.arrays import Array, Floats
+from vocoder.common.arrays import Array, Floats
 from vocoder.errors import VocoderError
-from vocoder.formats.archive import ZIP_SIGNATURE
+from vocoder.formats.reading import ZIP_SIGNATURE
 
 
 def read_frames(stream: BinaryIO, bands: int, most_frames: int) -> Iterator[Array]:

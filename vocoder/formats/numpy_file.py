@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from vocoder.arrays import Array
-from vocoder.formats.archive import ZIP_SIGNATURE, Archive, is_compressed
-from vocoder.formats.reading import Allowance, BadFile, CutOff, read_at
+from vocoder.common.arrays import Array
+from vocoder.formats.reading import ZIP_SIGNATURE, Allowance, Archive, BadFile, CutOff, is_compressed, read_at
 
 MAX_ARRAYS = 10_000
 _MAX_HEADER_BYTES = 4096

@@ -1,6 +1,8 @@
 """What all readers share: one kind of error for any bad file, and a bound on what a file may expand to."""
 
 import io
+import struct
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from vocoder.arrays import Array
+from vocoder.common.arrays import Array
 from vocoder.errors import VocoderError
 
 MAX_AXES = 8
@@ -108,3 +110,37 @@ def read_index(read: Callable[[int], Array], size: int) -> bytes:
 
 def is_count(value: object) -> bool:
     return type(value) is int and 0 <= value < 1 << 48
+
+
+ZIP_SIGNATURE = b"PK\x03\x04"
+
+
+def is_compressed(member: zipfile.ZipInfo) -> bool:
+    return member.compress_type != zipfile.ZIP_STORED
+
+
+class Archive:
+    def __init__(self, file: io.BufferedReader) -> None:
+        if not zipfile.is_zipfile(file):  # the directory of a zip is at its very end
+            raise CutOff
+        self._file = file
+        self._zip = zipfile.ZipFile(file)
+        self.members = {member.filename: member for member in self._zip.filelist}
+
+    def read(self, member: zipfile.ZipInfo, start: int, size: int) -> Array:
+        """[size] bytes from `start`. The caller bounds `size`, and keeps the range within the member."""
+        if not is_compressed(member):  # zipfile would copy each byte twice
+            return read_at(self._file, self.position(member) + start, size)
+        if member.compress_type != zipfile.ZIP_DEFLATED:  # zipfile unpacks the others without a bound
+            raise BadFile("the archive uses an unsupported compression method. Save it again uncompressed.")
+        with self._zip.open(member) as stream:
+            stream.seek(start)
+            return np.frombuffer(bytearray(stream.read(size)), np.uint8, size)
+
+    def position(self, member: zipfile.ZipInfo) -> int:
+        """Where the bytes of an uncompressed member start in the file."""
+        header = read_at(self._file, member.header_offset, 30).tobytes()
+        signature, name_size, extra_size = struct.unpack("<4s22xHH", header)
+        if signature != ZIP_SIGNATURE or member.compress_size != member.file_size:
+            raise ValueError("invalid zip member")
+        return int(member.header_offset + len(header) + name_size + extra_size)

@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from vocoder.arrays import Array
-from vocoder.foreign import BFLOAT16
+from vocoder.common.arrays import BFLOAT16, Array
 from vocoder.formats.reading import (
     MAX_AXES,
     Allowance,

@@ -1,9 +1,10 @@
-"""One view of PyTorch and safetensors files: tensors by dotted name, read on demand."""
+"""One view of NumPy, PyTorch and safetensors files: arrays by dotted name, read on demand."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+from vocoder.formats.numpy_file import NumpyArray, list_arrays
 from vocoder.formats.reading import BadFile, StoredTensor, read_signature, reading
 from vocoder.formats.safetensors_file import is_safetensors, read_safetensors
 from vocoder.formats.torch_file import is_torch_file, read_torch_file
@@ -51,3 +52,28 @@ def flatten(saved: object, leaf: Leaf) -> dict[str, StoredTensor]:
                 below += [((prefix + str(key)[:MAX_NAME])[:MAX_NAME], item) for key, item in items]
         level = below
     return tensors
+
+
+Stored = NumpyArray | StoredTensor
+
+
+@contextmanager
+def open_arrays(path: Path, content: str, leaf: Leaf = only_tensors) -> Iterator[Mapping[str, Stored]]:
+    """The arrays by name; a bare one is named "". `content` says what the file should hold."""
+    with reading(path):
+        if (arrays := list_arrays(path, read_signature(path))) is not None:
+            yield arrays
+        else:
+            with open_tensors(path, f"{content} in a NumPy, safetensors or PyTorch file", leaf) as tensors:
+                yield tensors
+
+
+def could_be_tokens(stored: Stored) -> bool:
+    return stored.dtype.kind in "iu" and len(stored.shape) > 0
+
+
+def listed(arrays: Mapping[str, Stored]) -> str:
+    shown = [
+        f"{name} {'(pickled)' if s.dtype.hasobject else s.shape}" for name, s in list(arrays.items())[:8]
+    ]
+    return ", ".join(shown + ["..."] * (len(arrays) > len(shown))) or "(none)"

@@ -9,13 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from vocoder.arrays import Array
+from vocoder.common.arrays import Array, as_array, is_float
 from vocoder.errors import VocoderError
-from vocoder.foreign import as_array, is_float
-from vocoder.formats.array_file import Stored, could_be_tokens, listed, open_arrays
 from vocoder.formats.inert_pickle import Placeholder
 from vocoder.formats.reading import MAX_AXES, BadFile, StoredTensor
-from vocoder.formats.tensor_file import flatten
+from vocoder.formats.tensor_file import Stored, could_be_tokens, flatten, listed, open_arrays
 
 _TOKEN_NAME = re.compile(r"((audio|acoustic|codec|discrete)_)?(code|token)s?([._]?\d+)?", re.IGNORECASE)
 # Stands for an array that we do not read. Left out, it would let a lesser array pass for the tokens.

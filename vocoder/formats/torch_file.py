@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from vocoder.arrays import Array
-from vocoder.foreign import BFLOAT16
-from vocoder.formats.archive import ZIP_SIGNATURE, Archive, is_compressed
+from vocoder.common.arrays import BFLOAT16, Array
 from vocoder.formats.inert_pickle import Placeholder, unpickle
 from vocoder.formats.reading import (
     MAX_AXES,
     MAX_INDEX_BYTES,
+    ZIP_SIGNATURE,
     Allowance,
+    Archive,
     BadFile,
     CutOff,
     StoredTensor,
+    is_compressed,
     is_count,
     read_at,
     read_index,

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from vocoder.arrays import Array
+from vocoder.common.arrays import Array
 
 Subtype = Literal["pcm16", "pcm24", "float"]
 BITS = {"pcm16": 16, "pcm24": 24, "float": 32}

@@ -9,7 +9,7 @@ import math
 import sys
 from collections.abc import Iterator
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
 from vocoder.graph.node import Graph, Node
 from vocoder.graph.ops import Scores

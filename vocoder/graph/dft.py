@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vocoder.arrays import Floats, snr
+from vocoder.common.arrays import Floats, snr
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Conv
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.graph.node import Node
 from vocoder.graph.ops import (
     Conv,

@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.graph.ops import Binary, BinaryKind, Constant, Input, Op, Unary, UnaryKind
 
 

@@ -6,7 +6,7 @@ Architectures emit the primitive ops. Only the fusion rules emit the fused ones.
 from dataclasses import dataclass
 from typing import Literal
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.graph.stencil import POINTWISE, Stencil
 
 UnaryKind = Literal["leaky", "gelu", "tanh", "clamp", "sin", "cos", "sqr", "exp", "log", "silu"]

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.graph.layers import DOWNSAMPLE, UPSAMPLE, upsampling_phases
 from vocoder.graph.node import Graph, Node
 from vocoder.graph.ops import (

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar, NamedTuple, Protocol
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.errors import Check
 from vocoder.mel.intake import MelScale
 from vocoder.mel.layout import Layout

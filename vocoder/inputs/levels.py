@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
+from vocoder.common.arrays import Array, Floats
 from vocoder.errors import VocoderError
 from vocoder.formats.token_file import pick_tokens, read_tokens
 from vocoder.inputs.noise_keys import KEY_ROWS, noise_keys

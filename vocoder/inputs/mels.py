@@ -7,16 +7,16 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from vocoder.arrays import Floats
 from vocoder.batches import clip_name, split_batch
+from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
 from vocoder.formats.mel_file import open_mel
 from vocoder.formats.mel_pipe import read_frames
 from vocoder.inputs.kind import Batch, Clip, Feed, InputKind, InputOptions
+from vocoder.mel.extract import speech_like_mel
 from vocoder.mel.intake import MelIntake, as_mel
 from vocoder.mel.layout import is_bands_first, require_frames
 from vocoder.mel.recipe import MelRecipe
-from vocoder.mel.speech import speech_like_mel
 
 
 @dataclass

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
+from vocoder.common.arrays import Array, Floats
 
 KEY_ROWS = 2
 _KEY_BITS = 24  # float32 holds them exactly

@@ -12,10 +12,9 @@ from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
 from vocoder.batches import MAX_CLIPS, clip_name, split_batch
+from vocoder.common.arrays import Array, Floats, as_array, is_float
 from vocoder.errors import VocoderError
-from vocoder.foreign import as_array, is_float
 from vocoder.inputs.kind import Batch, Clip, Feed, InputKind, InputOptions
 from vocoder.mel.layout import Layout, check_layout
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.formats.audio_file import open_audio
 from vocoder.formats.checkpoint import file_digest
 from vocoder.formats.mel_file import mel_fingerprint

@@ -4,11 +4,11 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from vocoder.definition import Definition, architecture_of
 from vocoder.executors.executor import PrecisionRequest
 from vocoder.jobs.fingerprints import fingerprint
+from vocoder.loading.definition import Definition, architecture_of
+from vocoder.loading.sources import locate
 from vocoder.model import Vocoder
-from vocoder.sources import locate
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.errors import DeviceError, VocoderError, blaming
 from vocoder.inputs.kind import Feed
 from vocoder.jobs.lazy_model import LazyModel

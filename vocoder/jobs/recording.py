@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.formats.audio_file import AudioWriter, stream_audio, write_audio
 from vocoder.formats.wav import AudioFormat, Subtype
 from vocoder.jobs.naming import PIPE

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
 from vocoder.formats.audio_file import AudioFile, open_audio
 from vocoder.formats.checkpoint import file_digest

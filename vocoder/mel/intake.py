@@ -6,9 +6,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
+from vocoder.common.arrays import Array, Floats, as_array, is_float, to_float32
 from vocoder.errors import VocoderError, VocoderWarning
-from vocoder.foreign import as_array, is_float, to_float32
 from vocoder.mel.plausibility import SAMPLE_FRAMES, Profile
 from vocoder.mel.recipe import MelRecipe
 

@@ -8,9 +8,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from vocoder.arrays import Floats
-from vocoder.mel.filterbank import filterbank, hann_window
-from vocoder.mel.recipe import MelRecipe
+from vocoder.common.arrays import Floats
+from vocoder.mel.recipe import MelRecipe, filterbank, hann_window
 
 SAMPLE_FRAMES = 32
 

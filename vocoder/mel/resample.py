@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
 
 MIN_RATE, MAX_RATE = 1000, 768_000

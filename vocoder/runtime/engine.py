@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, get_args
 
-from vocoder.definition import Definition
 from vocoder.errors import Check, DeviceError, VocoderError, VocoderWarning
 from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Executor, PrecisionRequest
 from vocoder.graph.context import Piece
 from vocoder.graph.rules import fuse
+from vocoder.loading.definition import Definition
 
 if TYPE_CHECKING:
     from vocoder.executors.vulkan.gpu import Gpu

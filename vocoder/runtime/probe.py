@@ -4,9 +4,9 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import NamedTuple
 
-from vocoder import __version__, cache
-from vocoder.arrays import Floats, snr
-from vocoder.definition import Definition
+from vocoder import __version__
+from vocoder.common.arrays import Floats, snr
+from vocoder.common.folders import read_cache, write_cache
 from vocoder.errors import DeviceError
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Precision, PrecisionRequest
@@ -15,6 +15,7 @@ from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.inspection import run_each_way
 from vocoder.executors.vulkan.shader import sources_digest
 from vocoder.graph.node import Graph
+from vocoder.loading.definition import Definition
 
 PROBE_FRAMES = 48
 PROBE_SNR = 43.0  # dB: the promised 40, and a margin for inputs that are harder than the probe
@@ -38,13 +39,13 @@ class Probe:
         rejections: list[str] = []
         for precision, needed in self._candidates(asked):
             key = f"{self._key} {precision}"
-            known = cache.read(key)
+            known = read_cache(key)
             with ExitStack() as stack:
                 if known is None or float(known) >= needed:
                     executor = stack.enter_context(closing(VulkanExecutor(self._graph, self._gpu, precision)))
                 if known is None:
                     known = str(self._measure(executor)).encode()
-                    cache.write(key, known)
+                    write_cache(key, known)
                 if float(known) >= needed:
                     stack.pop_all()
                     return Verdict(executor, float(known), rejections)

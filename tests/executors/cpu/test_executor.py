@@ -1,11 +1,11 @@
 import pytest
 
-from vocoder.arrays import snr
-from vocoder.definition import Definition
+from vocoder.common.arrays import snr
 from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph.rules import fuse
-from vocoder.mel.speech import speech_like_mel
+from vocoder.loading.definition import Definition
+from vocoder.mel.extract import speech_like_mel
 
 
 @pytest.mark.parametrize("threads", [1, 3, 16])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from vocoder.arrays import snr
+from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import weight
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.cpu.inverse_dft import InverseDft

@@ -3,16 +3,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vocoder.arrays import snr
-from vocoder.definition import Definition
+from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import values, weight
 from vocoder.executors.cpu import spectral
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.rules import fuse
-from vocoder.mel.speech import speech_like_mel
-from vocoder.sources import locate
+from vocoder.loading.definition import Definition
+from vocoder.loading.sources import locate
+from vocoder.mel.extract import speech_like_mel
 
 
 def assert_tiles_equal_direct(conv, frames):

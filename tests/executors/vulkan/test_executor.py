@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from vocoder.arrays import snr
+from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import values, weight
 from vocoder.errors import OutOfDeviceMemory
 from vocoder.executors.cpu.executor import CpuExecutor
@@ -14,7 +14,7 @@ from vocoder.executors.vulkan.kernels import tiles
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.rules import fuse
-from vocoder.mel.speech import speech_like_mel
+from vocoder.mel.extract import speech_like_mel
 
 
 @pytest.fixture

@@ -3,8 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from vocoder.arrays import snr
-from vocoder.definition import Definition
+from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import snake, values, weight
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.vulkan.kernels.fusions import rules
@@ -14,6 +13,7 @@ from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.patterns import rewrite
 from vocoder.graph.rules import fuse
+from vocoder.loading.definition import Definition
 
 
 @pytest.fixture

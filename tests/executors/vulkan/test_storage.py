@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from vocoder.arrays import from_bfloat16, to_bfloat16
+from vocoder.common.arrays import from_bfloat16, to_bfloat16
 from vocoder.graph.node import Graph, graph_input
 
 TYPES = {"fp16": np.float16, "bf16": ml_dtypes.bfloat16}

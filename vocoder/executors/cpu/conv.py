@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
+from vocoder.common.arrays import Array, Floats
 from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.kernel import CACHED_VALUES, PACKING_ROWS, Kernel
 from vocoder.executors.cpu.matrix import ALL, PANEL, empty_matrix

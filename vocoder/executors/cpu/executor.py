@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.errors import Check
 from vocoder.executors.cpu import inverse_dft
 from vocoder.executors.cpu.blas import blas

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.executors.cpu.blas import blas
 
 PANEL = 32  # channels

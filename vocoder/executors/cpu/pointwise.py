@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.executors.cpu.kernel import Kernel, cached_rows
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Binary, ScaledSum, Snake, Unary

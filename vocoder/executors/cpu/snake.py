@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.executors.cpu.kernel import Kernel, cached_rows
 from vocoder.executors.cpu.pointwise import activate
 from vocoder.executors.cpu.rows import read, windows

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.executors.cpu.kernel import CACHED_VALUES, Kernel, Run
 from vocoder.executors.cpu.rows import read
 from vocoder.graph.node import Node

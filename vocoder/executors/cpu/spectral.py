@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
+from vocoder.common.arrays import Array, Floats
 from vocoder.executors.cpu.conv import FEW_WEIGHTS, conv_kernel, phase_biases
 from vocoder.executors.cpu.kernel import CACHED_VALUES, PACKING_ROWS, Kernel
 from vocoder.executors.cpu.matrix import empty_matrix

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.executors.cpu.crew import Task
 from vocoder.executors.cpu.kernel import PACKING_ROWS, Kernel
 from vocoder.executors.cpu.matrix import PANEL

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
+from vocoder.common.arrays import Array, Floats
 from vocoder.executors.cpu.kernel import Kernel, cached_rows
 from vocoder.executors.cpu.rows import read, wanted
 from vocoder.graph.node import Node

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.errors import Check, DeviceError, OutOfDeviceMemory
 from vocoder.executors.executor import Executor, Precision
 from vocoder.executors.vulkan.gpu import Gpu

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from vocoder.arrays import Array
+from vocoder.common.arrays import Array
 from vocoder.errors import DeviceError
 from vocoder.executors.vulkan.capabilities import Capabilities
 from vocoder.executors.vulkan.driver.commands import Commands

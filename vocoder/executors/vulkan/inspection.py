@@ -5,7 +5,7 @@ from contextlib import closing
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats, from_bfloat16
+from vocoder.common.arrays import Array, Floats, from_bfloat16
 from vocoder.executors.vulkan.driver.commands import Timestamps
 from vocoder.executors.vulkan.driver.device import Buffer
 from vocoder.executors.vulkan.executor import VulkanExecutor

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from vocoder.paths import SHADERS
+from vocoder.common.folders import SHADERS
 
 MODULES = SHADERS / "spirv"
 _OP_NAME, _OP_FUNCTION, _OP_DECORATE, _SPEC_ID = 5, 54, 71, 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vocoder.arrays import Array
+from vocoder.common.arrays import Array
 from vocoder.errors import DeviceError
 from vocoder.executors.vulkan.driver.descriptors import WEIGHTS_SET, DescriptorSet
 from vocoder.executors.vulkan.driver.device import Buffer

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from vocoder.arrays import Array
+from vocoder.common.arrays import Array
 from vocoder.errors import DeviceError
 from vocoder.executors.vulkan.driver.binding import check, driver_errors, ffi, lib, vk
 from vocoder.executors.vulkan.driver.descriptors import DescriptorSet

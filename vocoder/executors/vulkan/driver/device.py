@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from vocoder.arrays import Array
+from vocoder.common.arrays import Array
 from vocoder.errors import DeviceError, OutOfDeviceMemory
 from vocoder.executors.vulkan.capabilities import Capabilities
 from vocoder.executors.vulkan.driver.adapter import BFLOAT16_EXTENSION, MATRIX_EXTENSION, Adapter

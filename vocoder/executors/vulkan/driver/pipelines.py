@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from vocoder import cache
+from vocoder.common.folders import read_cache, write_cache
 from vocoder.executors.vulkan.driver.binding import chain, driver_errors, ffi, lib, vk
 from vocoder.executors.vulkan.driver.descriptors import create_set_layouts
 from vocoder.executors.vulkan.driver.device import Device
@@ -29,7 +29,7 @@ class Pipelines:
         self.layout = vk.vkCreatePipelineLayout(self._device, layout, None)
 
         self._cache_key = f"pipelines {device.capabilities.identity} {sources_digest()}"
-        saved = cache.read(self._cache_key) or b""
+        saved = read_cache(self._cache_key) or b""
         self._saved_size = len(saved)
         info = vk.VkPipelineCacheCreateInfo(initialDataSize=len(saved), pInitialData=ffi.from_buffer(saved))
         self._cache = vk.vkCreatePipelineCache(self._device, info, None)
@@ -86,5 +86,5 @@ class Pipelines:
         if size[0] > self._saved_size:
             data = ffi.new("char[]", size[0])
             if lib.vkGetPipelineCacheData(self._device, self._cache, size, data) == vk.VK_SUCCESS:
-                cache.write(self._cache_key, ffi.buffer(data, size[0])[:])
+                write_cache(self._cache_key, ffi.buffer(data, size[0])[:])
                 self._saved_size = size[0]

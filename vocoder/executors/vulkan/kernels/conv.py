@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from vocoder.arrays import Array
+from vocoder.common.arrays import Array
 from vocoder.executors.vulkan.kernels import tiles
 from vocoder.executors.vulkan.kernels.conv_weights import in_fragments, in_rows, scale_for
 from vocoder.executors.vulkan.kernels.kernel import (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
+from vocoder.common.arrays import Array, Floats
 from vocoder.executors.vulkan.kernels import tiles
 from vocoder.executors.vulkan.kernels.conv import FusedConv, tiles_down
 from vocoder.executors.vulkan.kernels.conv_weights import in_fragments, scale_for

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats, to_bfloat16
+from vocoder.common.arrays import Array, Floats, to_bfloat16
 from vocoder.executors.vulkan.kernels.kernel import BF16, F32, Target, ceil_div, octets, padded
 
 # Weights are scaled to about this size, so that in fp16 they neither overflow nor lose their low halves.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.executors.vulkan.capabilities import Capabilities
 from vocoder.executors.vulkan.kernels.kernel import (
     THREADS,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
+from vocoder.common.arrays import Array, Floats
 from vocoder.executors.executor import Precision
 from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
 from vocoder.executors.vulkan.shader import Shader

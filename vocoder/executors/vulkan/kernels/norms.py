@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.executors.vulkan.capabilities import Capabilities
 from vocoder.executors.vulkan.kernels.kernel import (
     ACTIVATIONS,

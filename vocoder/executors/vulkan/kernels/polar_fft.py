@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocoder.arrays import Array, Floats
+from vocoder.common.arrays import Array, Floats
 from vocoder.executors.vulkan.capabilities import Capabilities
 from vocoder.executors.vulkan.kernels.kernel import Kernel, Target, joined, padded, spread
 from vocoder.graph.node import Node

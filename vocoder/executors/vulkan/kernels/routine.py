@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from vocoder.arrays import Array
+from vocoder.common.arrays import Array
 from vocoder.executors.vulkan.kernels.kernel import Argument, Launch
 from vocoder.graph.node import Node
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vocoder.arrays import Floats
+from vocoder.common.arrays import Floats
 from vocoder.executors.vulkan.kernels.kernel import Kernel, Target, octets, spread
 from vocoder.graph.node import Node
 from vocoder.graph.ops import MASKED, Rotary, Scores, WeightedSum

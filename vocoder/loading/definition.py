@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from vocoder import catalog
 from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.families import read_architecture
 from vocoder.architectures.seeded import SeededWeights
@@ -13,7 +12,8 @@ from vocoder.errors import VocoderError
 from vocoder.formats.checkpoint import read_checkpoint
 from vocoder.formats.config import read_config
 from vocoder.graph.node import Graph
-from vocoder.sources import ConfigSource, ModelFiles, locate
+from vocoder.loading import catalog
+from vocoder.loading.sources import ConfigSource, ModelFiles, locate, locate_config
 
 
 @dataclass(frozen=True)
@@ -52,3 +52,18 @@ def architecture_of(config: ConfigSource) -> Architecture:
     if isinstance(config, catalog.Entry):
         return read_architecture(config.config, config.name)
     return read_architecture(read_config(config), str(config))
+
+
+def catalog_architectures() -> dict[str, Architecture]:
+    return {name: architecture_of(entry) for name, entry in catalog.catalog().items()}
+
+
+def catalog_entry(model: str) -> catalog.Entry | None:
+    """As in loading, a file or folder wins over a catalog model of the same name."""
+    return None if Path(model).expanduser().exists() else catalog.find(model)
+
+
+def find_architecture(model: str, config: Path | None) -> Architecture:
+    """A catalog model needs no download at all, and any other only its config."""
+    entry = None if config else catalog_entry(model)
+    return architecture_of(entry or locate_config(model, config))

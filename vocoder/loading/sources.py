@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from vocoder import catalog
 from vocoder.errors import VocoderError
 from vocoder.formats.checkpoint import file_digest
 from vocoder.formats.config import embedded_config
+from vocoder.loading import catalog
 
 # Published names, best first. They win over other files in the same folder, such as older snapshots.
 _CHECKPOINT_NAMES = ("bigvgan_generator.pt", "model.safetensors", "pytorch_model.bin", "generator.ckpt")

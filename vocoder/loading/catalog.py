@@ -7,8 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from vocoder.common.folders import MODELS
 from vocoder.formats.config import read_config
-from vocoder.paths import MODELS
 
 
 @dataclass(frozen=True)
