@@ -19,7 +19,7 @@ from typing import Any
 from vocoder import Vocoder, VocoderError
 from vocoder.common.arrays import snr
 from vocoder.diagnostics.timing import measure
-from vocoder.loading.definition import Definition
+from vocoder.loading.definition import ModelSource
 from vocoder.runtime.engine import PROMISED_SNR
 
 
@@ -69,7 +69,7 @@ def _peer(name: str, device: str) -> Any:
 
 
 def run(name: str, peer: PeerProcess, options: argparse.Namespace) -> Iterator[Row]:
-    definition = Definition.seeded(name)
+    definition = ModelSource(name).seeded()
     takes = definition.architecture.takes
     asked = [round(seconds * takes.sample_rate / takes.hop) for seconds in options.audio_seconds or ()]
     lengths = [takes.usable_frames(frames) for frames in asked or options.frames]

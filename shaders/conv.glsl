@@ -60,7 +60,7 @@ bool find_tile(uint positions, uint tile_octets, out int step, out uint column) 
     uint across = ONE_ACROSS ? 1 : (column_octets() + tile_octets - 1) / tile_octets, tile = group_index() / across;
     step = int(uint(first_row() + trim) / phases() + tile + tile / uint(dilation) * dilation * (positions - 1));
     column = (group_index() - tile * across) * tile_octets;
-    return step * int(phases()) - trim < end_row() || row_stop == 0;  // a rehearsal carries on, and stores nothing
+    return step * int(phases()) - trim < end_row();
 }
 
 // An invocation finishes one column octet, at several positions. What those share is worked out once.

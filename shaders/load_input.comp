@@ -1,18 +1,20 @@
 #version 450
-// y = the features, transposed. Neighbouring invocations take neighbouring rows, because the
+// y = one of the graph's inputs, transposed. Neighbouring invocations take neighbouring rows, because the
 // inputs may lie in host memory, where reads are the slow side.
 
 #include "kernel.glsl"
 #include "inputs.glsl"
 
+layout(constant_id = 10) const bool PER_CLIP = false;  // the input is one row for the whole clip
+
 void main() {
-    uint frames = piece.frames;
-    if (thread_index() >= frames * octets(y)) return;
-    uint row = thread_index() % frames, octet = thread_index() / frames;
+    uint rows = PER_CLIP ? min(piece.frames, 1) : clip_rows(y);
+    if (thread_index() >= rows * octets(y)) return;
+    uint row = thread_index() % rows, octet = thread_index() / rows;
     Octet value = ZEROS;
     [[unroll]] for (uint i = 0; i < 8; i++) {
         uint channel = 8 * octet + i;
-        if (channel < y.channels) value[i / 4][i % 4] = feature(row, channel);
+        if (channel < y.channels) value[i / 4][i % 4] = uintBitsToFloat(input_word(rows, row, channel));
     }
     store(int(row), octet, value);
 }

@@ -1,9 +1,9 @@
 #version 450
-// y = the table's rows for the tokens in the features' channels from `first` on, summed or side by side.
+// y = the table's rows for the tokens in x, summed or side by side.
 // A token that is not a row of the table gives zeros. One invocation per pair of channels.
 // weights: table [CODEBOOKS, size, width]
 
-#define ARGUMENTS uint first, size, width;
+#define ARGUMENTS uint size, width;
 #include "kernel.glsl"
 #include "inputs.glsl"
 #include "values.glsl"
@@ -13,7 +13,7 @@ layout(constant_id = 11) const uint CODEBOOKS = 1;
 
 // It has no branch, so that several reads in a row travel together.
 float entry(int row, uint codebook, uint column) {
-    uint token = uint(int(feature(row, first + codebook)));
+    uint token = input_word(piece.frames, row, codebook);
     return weight_values[4 * weights_at + (codebook * size + min(token, size - 1)) * width + column] * float(token < size);
 }
 

@@ -1,11 +1,13 @@
 #version 450
-// host[row] = (sum of the frames of x that cover it) / (the same sum of the envelope).
-// x: [frames, size] in fp32. weights: envelope [size]. One invocation per sample.
+// y[row] = (sum of the frames of x that cover it) / (the same sum of the envelope).
+// x: [frames, size]. weights: envelope [size]. One invocation per sample.
 
 #define ARGUMENTS int hop, trim;
 #include "kernel.glsl"
 #include "host.glsl"
 #include "values.glsl"
+
+layout(constant_id = 10) const bool TO_HOST = true;
 
 void main() {
     int row = first_row() + int(thread_index());
@@ -16,5 +18,6 @@ void main() {
         sum += value_at(x, frame, i);
         envelope += weight_values[4 * weights_at + i];
     }
-    emit(row, 0, sum / envelope);
+    if (TO_HOST) emit(row, 0, sum / envelope);
+    else store(row, 0, splat(sum / envelope));
 }

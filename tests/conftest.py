@@ -111,6 +111,12 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def cases(data):
+    """Small files from other projects, with the results that their own code gives."""
+    return data.parent / "cases"
+
+
+@pytest.fixture(scope="session")
 def vulkan_device():
     return _best_device()
 
@@ -170,10 +176,10 @@ def upstream():
         takes, case, found = definition.architecture.takes, CASES[definition.name], []
         for index, frames in enumerate(case["lengths"]):
             if isinstance(takes, Mels):
-                features = arrays["mel"][: takes.channels, :frames]
+                features = arrays["mel"][: takes.bands, :frames]
             else:
                 tokens = takes.example(frames)[: case["codebooks"][index] if "codebooks" in case else None]
-                [features] = takes.batch(tokens, InputOptions()).clips
+                features = takes.batch(tokens, InputOptions()).clips[0].read()
             found.append((features, arrays[f"{definition.name}/{frames}"]))
         return found
 
@@ -185,7 +191,8 @@ def seeded(tmp_path_factory):
     """Makes the folder of a catalog model with changed settings and made-up weights."""
 
     def make(name, edit=lambda tensors: None, **changes):
-        folder, weights = tmp_path_factory.mktemp(name), SeededWeights()
+        folder, weights = tmp_path_factory.mktemp("model") / name, SeededWeights()
+        folder.mkdir()
         config = _config(name, changes)
         read_architecture(config, name).build(weights)
         edit(weights.made)

@@ -139,7 +139,7 @@ def test_batch_axes_and_either_layout(starter):
         (lambda mel: 20 * mel, "decibels"),
     ],
 )
-def test_a_mel_is_refused_even_if_its_work_has_begun(start, define, spoil, message):
+def test_a_mel_is_refused_and_the_model_goes_on(start, define, spoil, message):
     with start(define("hifigan, block 2")) as model:
         mel = model.takes.example(40)
         expected = model.decode(mel)
@@ -150,7 +150,7 @@ def test_a_mel_is_refused_even_if_its_work_has_begun(start, define, spoil, messa
 
 
 @pytest.mark.parametrize("name", ["dac, odd", "wavtokenizer"])
-def test_a_token_is_refused_even_if_its_work_has_begun(start, define, name):
+def test_a_token_is_refused_and_the_model_goes_on(start, define, name):
     with start(define(name)) as model:
         tokens = model.takes.example(12)
         expected = model.decode(tokens)
@@ -189,7 +189,7 @@ def test_a_push_that_fails_on_the_device_does_not_shift_the_noise(define, monkey
     with Vocoder.start(lambda: define("snac"), "cpu") as model:
         levels, stream = clip(model, 64), model.stream()
         with monkeypatch.context() as patch, pytest.raises(VocoderError, match="overflows"):
-            patch.setattr(model.engine.executor, "run", lambda requests, check: requests)
+            patch.setattr(model.engine.executor, "run", lambda requests: requests)
             stream.push(part(model, levels, 0, 4))
         assert_same(model.decode(levels), np.concatenate([stream.push(levels), stream.flush()]))
 
@@ -248,3 +248,50 @@ def test_a_batch_may_mix_numbers_of_codebooks(start, define, name):
         for tokens, audio in zip(clips, together, strict=True):
             assert_same(model.decode(tokens), audio)
         assert snr(together[0], together[1]) < 20
+
+
+def test_a_batch_of_recordings_gets_a_mel_each(starter):
+    audio = np.random.default_rng(0).uniform(-0.3, 0.3, (3, 4000)).astype(np.float32)
+    for clips in (audio, [audio[0], audio[1, :999]]):
+        for samples, mel in zip(clips, starter.mel_batch(clips, 16_000), strict=True):
+            assert np.array_equal(mel, starter.mel(samples, 16_000))
+
+
+@pytest.mark.parametrize("padding", [0, -100, -np.inf])
+def test_trailing_padding_becomes_silence(starter, padding):
+    mel = clip(starter, 20)
+    padded = np.pad(mel, ((0, 0), (0, 9)), constant_values=padding)
+    for audio in (
+        starter.decode(np.stack([clip(starter, 29), padded]))[1],
+        *starter.decode_batch([padded.T]),
+    ):
+        assert_same(starter.decode(mel), audio[: 20 * 256])
+        assert audio[20 * 256 :].tolist() == [0] * 9 * 256
+
+
+def test_zeros_are_decoded_as_given_in_a_stream_as_is_or_on_their_own(starter):
+    padded, stream = np.pad(clip(starter, 40), ((0, 0), (0, 4))), starter.stream()
+    as_is = starter.decode(padded, mel_scale="as-is")
+    assert as_is[-256:].std() > 0.01 and starter.decode(np.zeros((80, 88))).std() > 0.01
+    assert_same(as_is, np.concatenate([stream.push(padded), stream.flush()]))
+
+
+def test_a_model_with_two_channels(seeded):
+    def second_alone(tensors):
+        tensors.update({name: value[1:] for name, value in tensors.items() if name.startswith("conv_post")})
+
+    shape = {"upsample_initial_channel": 16}
+    folder, second = (
+        seeded("tts-hifigan-ljspeech", *edit, out_channels=2, **shape) for edit in ((), [second_alone])
+    )
+    with (
+        Vocoder.load(folder, device="cpu") as stereo,
+        Vocoder.load(second, settings={"out_channels": 1}) as mono,
+    ):
+        mel, stream = clip(stereo, 30), stereo.stream()
+        audio = stereo.decode(mel)
+        assert stereo.channels == len(audio) == 2 and snr(audio[0], audio[1]) < 10
+        assert_same(mono.decode(mel), audio[1])
+        assert_same(np.stack([audio] * 3), stereo.decode(np.stack([mel] * 3)))
+        assert_same(audio, stereo.decode_batch([mel])[0])
+        assert_same(audio, np.hstack([stream.push(mel[:, :20]), stream.push(mel[:, 20:]), stream.flush()]))

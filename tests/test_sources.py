@@ -1,4 +1,5 @@
 import shutil
+from collections import namedtuple
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -8,7 +9,7 @@ from huggingface_hub import constants, errors
 
 from vocoder.errors import VocoderError
 from vocoder.loading import catalog
-from vocoder.loading.sources import ModelFiles, locate, locate_config
+from vocoder.loading.sources import locate as find
 
 BIGVGAN = "bigvgan_v2_24khz_100band_256x"
 BIGVGAN_FILES = [
@@ -17,6 +18,7 @@ BIGVGAN_FILES = [
     "bigvgan_generator_3msteps.pt",
     "config.json",
 ]
+Files = namedtuple("Files", "name checkpoint config")
 
 
 class Hub:
@@ -41,6 +43,15 @@ class Hub:
         return str(make(root / "snapshots/abc", name) / name)
 
 
+def locate(*arguments):
+    files = find(*arguments)
+    return Files(files.name, files.checkpoint, files.config)
+
+
+def locate_config(model):
+    return find(model).config
+
+
 def make(folder, *names):
     folder.mkdir(parents=True, exist_ok=True)
     for name in names:
@@ -49,7 +60,7 @@ def make(folder, *names):
 
 
 @pytest.fixture(autouse=True)
-def hub(tmp_path, monkeypatch):
+def hub(tmp_path, monkeypatch, empty_cache):
     hub = Hub(tmp_path / "cache")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(hub.cache))
@@ -65,20 +76,22 @@ def hub(tmp_path, monkeypatch):
         ("generator_v2", "config.json", ["LICENSE"]),
         ("g_02500000", "config_v1.json", ["do_02500000"]),
         ("model.safetensors", "config.yaml", ["pytorch_model.bin"]),
+        ("generator_x.pth.tar", "config.json", []),
+        ("model.safetensors", "config.json", ["training_args.bin", "scheduler.pt", "rng_state.pth"]),
         ("generator.ckpt", "hyperparams.yaml", ["discriminator.ckpt"]),
         ("Voix [é].PTH", "Voix [é].yaml", ["config.json", "._Voix [é].PTH"]),
     ],
 )
 def test_folders_and_files(checkpoint, config, others):
     folder = make(Path("my model"), checkpoint, config, *others)
-    assert locate("my model") == ModelFiles("my model", folder / checkpoint, folder / config)
-    assert locate(folder / checkpoint) == ModelFiles(checkpoint, folder / checkpoint, folder / config)
+    assert locate("my model") == Files("my model", folder / checkpoint, folder / config)
+    assert locate(folder / checkpoint) == Files(checkpoint, folder / checkpoint, folder / config)
 
 
 def test_a_config_inside_the_checkpoint_is_found():
     saved = Path(__file__).parent / "fixtures/files/dac.pth"
     checkpoint = Path(shutil.copy(saved, make(Path("run"), "config.json")))
-    assert locate("run") == ModelFiles("run", checkpoint, checkpoint)
+    assert locate("run") == Files("run", checkpoint, checkpoint)
     renamed = Path(shutil.copy(saved, make(Path("other")) / "dac.bin"))
     assert locate_config("other") == renamed
 
@@ -101,6 +114,7 @@ def test_a_given_config_wins():
     ("names", "model", "message"),
     [
         (["g_100", "g_200", "config.json"], "run", r"several checkpoints \(g_100, g_200\)"),
+        (["bigvgan_generator.pt", "g_200", "config.json"], "run", r"\(bigvgan_generator.pt, g_200\)"),
         (["g.pt", "a.json", "b.yaml"], "run", r"several configs .*\(a.json, b.yaml\).*--config"),
         (["g.pt"], "run", "no config.*--config"),
         (["do_100"], "run", "no generator checkpoint"),
@@ -132,6 +146,32 @@ def test_an_interrupted_download_is_finished(hub):
     hub.files = ["README.md", "config.json", "g_100", "logs/old.pt"]
     hub.hf_hub_download("someone/fine-tune", "config.json")
     assert locate("someone/fine-tune").checkpoint.name == "g_100"
+
+
+@pytest.mark.parametrize("cached", [[], ["config.json", "g_100"], ["config.json", "bigvgan_generator.pt"]])
+def test_a_repository_with_several_generators_is_refused_whatever_is_cached(hub, cached):
+    hub.files = ["bigvgan_generator.pt", "config.json", "g_100"]
+    for name in cached:
+        hub.hf_hub_download("someone/runs", name)
+    for hub.error in (None, ConnectionError()):
+        with pytest.raises(VocoderError, match=r"several checkpoints \(bigvgan_generator.pt, g_100\)"):
+            locate("someone/runs")
+
+
+def test_files_that_another_program_downloaded_load_offline(hub):
+    for name in ("config.json", "bigvgan_generator.pt"):
+        hub.hf_hub_download("someone/fine-tune", name)
+    hub.error = ConnectionError()
+    assert locate("someone/fine-tune").checkpoint.name == "bigvgan_generator.pt"
+
+
+def test_a_mel_or_a_counter_beside_the_checkpoint_is_no_rival():
+    shutil.copy(
+        Path(__file__).parent / "fixtures/files/mel_dict.pt",
+        make(Path("run"), "generator.ckpt", "config.json"),
+    )
+    Path("run/counter.ckpt").write_text("12")
+    assert locate("run").checkpoint.name == "generator.ckpt"
 
 
 def test_the_catalog_knows_what_is_cached():

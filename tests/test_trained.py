@@ -66,3 +66,20 @@ def test_the_mel_method(data):
     with Vocoder.load("starter", device="cpu") as model:
         mel = model.mel(samples, rate)
     assert np.abs(mel - np.load(data / "expected/LJ001-0002.hifigan.mel.npy")).max() < 1e-3
+
+
+@pytest.mark.parametrize("name", ["starter", "hifigan-lj-v2"])
+def test_default_settings_meet_the_limit_at_any_loudness(data, vulkan_device, name):
+    """A software driver gets a second of each recording, and a GPU all of it."""
+    source, seconds = (
+        name if name == "starter" else data / name,
+        1 if vulkan_device.kind == "software" else 99,
+    )
+    with Vocoder.load(source, device="cpu") as reference, Vocoder.load(source, device="vulkan") as model:
+        assert model.precision == "fp16"
+        for path in sorted(data.glob("audio/*.wav")):
+            samples, rate = soundfile.read(path)
+            for level in (0, -20, -40, -60):
+                mel = model.mel(samples[: seconds * rate] * 10 ** (level / 20), rate)
+                expected, audio = reference.decode(mel), model.decode(mel)
+                assert snr(expected, audio) >= 40 or np.square(audio - expected).mean() < 1e-10, (path, level)

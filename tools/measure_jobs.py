@@ -36,7 +36,7 @@ def speech(frames: int) -> np.ndarray:
 def corpus(folder: Path, rate: int, files: int) -> None:
     """Everything is real but the arithmetic, which becomes a sleep, as when the host waits for a GPU."""
 
-    def sleep(self, pieces, check):
+    def sleep(self, pieces):
         until = time.perf_counter() + sum(piece.frames for piece in pieces) / rate
         for piece in pieces:
             piece.out.fill(0.1)

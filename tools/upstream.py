@@ -20,7 +20,7 @@ from vocoder.architectures.families import read_architecture
 from vocoder.architectures.settings import Settings
 from vocoder.common.arrays import Array, Floats
 from vocoder.executors.cpu.executor import CpuExecutor
-from vocoder.graph.node import Graph
+from vocoder.graph.node import Features, Graph
 from vocoder.graph.ops import Noise
 
 Config = Mapping[str, Any]
@@ -70,7 +70,7 @@ def build_original_dac(config: Config, name: str, weights: Mapping[str, Floats])
     return build(arguments, name, renamed)
 
 
-def our_noise(graph: Graph, features: Floats) -> list[Floats]:
+def our_noise(graph: Graph, features: Features) -> list[Floats]:
     """What each of the graph's noise layers draws for this clip, in the order in which they run."""
     drawn = []
     for node in sorted(

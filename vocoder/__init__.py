@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from vocoder.model import Vocoder
 
 __all__ = ["Vocoder", "VocoderError", "VocoderWarning"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def __getattr__(name: str) -> object:

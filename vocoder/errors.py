@@ -1,9 +1,7 @@
 """The exceptions that reach users."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-
-Check = Callable[[], object] | None  # raises to refuse an input
 
 
 class VocoderError(Exception):
@@ -14,7 +12,15 @@ class VocoderWarning(UserWarning):
     """Something doubtful that did not stop the run, such as a fallback or an unusual mel."""
 
 
-class DeviceError(VocoderError):
+class UsageError(VocoderError):
+    """Arguments that cannot work, whatever the files hold."""
+
+
+class JobError(VocoderError):
+    """A failure that would repeat for every input, and so ends a job."""
+
+
+class DeviceError(JobError):
     """The GPU or its driver failed. The CPU, or another device, may still do the job."""
 
 

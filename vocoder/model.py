@@ -2,35 +2,34 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from vocoder.common.arrays import Floats
-from vocoder.errors import Check, VocoderError
+from vocoder.errors import VocoderError
 from vocoder.executors.executor import PrecisionRequest
 from vocoder.graph.context import Piece
-from vocoder.inputs.kind import InputOptions
-from vocoder.loading.definition import Definition
-from vocoder.loading.sources import locate
+from vocoder.graph.node import Features
+from vocoder.inputs.kind import InputOptions, Layout
+from vocoder.loading.definition import Definition, ModelSource
 from vocoder.mel.extract import extract
-from vocoder.mel.intake import MelScale
-from vocoder.mel.layout import Layout
+from vocoder.mel.plausibility import MelScale
 from vocoder.mel.recipe import MelRecipe
 from vocoder.runtime.devices import device_request, open_gpu
 from vocoder.runtime.engine import Engine, check_precision
-from vocoder.stream import Stream, clip_samples
+from vocoder.runtime.stream import Stream, as_returned
 
 
 class Vocoder:
     """A model that is ready on a device. Safe to share between threads."""
 
     def __init__(self, definition: Definition, engine: Engine) -> None:
-        self.name = definition.name
+        self.name, self.checkpoint = definition.name, definition.checkpoint
         self.takes = definition.architecture.takes
-        self.sample_rate, self.hop = self.takes.sample_rate, self.takes.hop
+        self.hop, self.channels = self.takes.hop, definition.graph.output.channels
         self.engine = engine
         self._architecture = definition.architecture
 
@@ -40,15 +39,17 @@ class Vocoder:
         model: str | os.PathLike[str],
         *,
         config: str | os.PathLike[str] | None = None,
+        settings: Mapping[str, Any] | None = None,
         device: str | None = None,
         precision: PrecisionRequest = "auto",
         fuse: bool = True,
     ) -> Self:
         """Loads a catalog name, Hugging Face id, folder or checkpoint file.
 
+        `settings` supply what the model's config omits or gets wrong, such as its sample rate.
         `device` is auto, cpu, vulkan or vulkan:N; without it, VOCODER_DEVICE or else auto.
         """
-        return cls.start(lambda: Definition.read(locate(model, config)), device, precision, fuse)
+        return cls.start(ModelSource(model, config, settings or {}).define, device, precision, fuse)
 
     @classmethod
     def start(
@@ -86,8 +87,13 @@ class Vocoder:
         return list(self.engine.notes)
 
     @property
+    def sample_rate(self) -> int:
+        """Raises if neither the model's files nor `settings` give it."""
+        return self.takes.sample_rate
+
+    @property
     def recipe(self) -> MelRecipe:
-        """How the model's mels are made. A codec has none, and raises."""
+        """How the model's mels are made. Raises for a codec, and where the recipe is unknown."""
         return self._architecture.recipe
 
     @property
@@ -106,11 +112,15 @@ class Vocoder:
 
     def samples(self, frames: int) -> int:
         """The length of the audio for an input of this many frames."""
-        return clip_samples(self.engine.executor.context, frames)
+        return self.engine.executor.context.output_rows(frames)
 
     def mel(self, samples: object, sample_rate: int) -> Floats:
         """The model's own kind of mel, [bands, frames], of audio in [-1, 1] at any rate."""
         return extract(samples, sample_rate, self.recipe)
+
+    def mel_batch(self, clips: Iterable[object], sample_rate: int) -> list[Floats]:
+        """The mel of each row of [batch, samples], or of each clip in a list."""
+        return [extract(clip, sample_rate, self.recipe, f"clip {index}") for index, clip in enumerate(clips)]
 
     def decode(
         self,
@@ -121,49 +131,48 @@ class Vocoder:
         layout: Layout = "auto",
         seed: int = 0,
     ) -> Floats:
-        """[..., bands, frames] to [..., samples].
+        """[..., bands, frames] to [..., samples], or to [..., channels, samples] if the model has several.
 
         A codec takes tokens in the mel's place: [..., codebooks, frames], or for SNAC a list of levels.
         `layout` settles a shape that could be read in two ways.
         `lengths` gives each item's frames. Its padding is then ignored, and its audio ends in zeros.
         `seed` picks the noise of a model that adds some.
         """
-        options = InputOptions(layout, mel_scale, seed)
-        clips, shape, frames, check = self.takes.unchecked_batch(mel, options, lengths)
+        clips, shape, frames = self.takes.batch(mel, InputOptions(layout, mel_scale, seed), lengths)
         try:
-            if not shape and lengths is None:
-                audio = np.empty(self.samples(frames), np.float32)
-                self._fill(clips, [audio], check)
-                return audio
-            allocate = np.empty if lengths is None else np.zeros
-            audio = allocate((len(clips), self.samples(frames)), np.float32)
-            outs = [audio[index, : self.samples(clip.shape[1])] for index, clip in enumerate(clips)]
-            self._fill(clips, outs, check)
+            audio = np.empty((len(clips), self.samples(frames), self.channels), np.float32)
+            self._fill([clip.read() for clip in clips], audio)
         except MemoryError as error:
-            raise self._explained(error, clips) from None
-        return audio.reshape(*shape, -1)
+            raise self._explained(error) from None
+        return (
+            audio.reshape(*shape, -1)
+            if self.channels == 1
+            else audio.reshape(*shape, -1, self.channels).swapaxes(-1, -2)
+        )
 
     def decode_batch(
         self, mels: Iterable[object], *, mel_scale: MelScale = "auto", layout: Layout = "auto", seed: int = 0
     ) -> list[Floats]:
         """Clips of any lengths, run together. Each result equals the clip's own decode."""
-        options, clips = InputOptions(layout, mel_scale, seed), []
+        options, features, lengths = InputOptions(layout, mel_scale, seed), [], []
         for index, mel in enumerate(mels):
             clip, *others = self.takes.batch(mel, options, name=f"clip {index}").clips
             if others:
                 raise VocoderError(
                     f"clip {index}: it is a batch itself. Give decode_batch one clip per item."
                 )
-            clips.append(clip)
-        return self.decode_features(clips)
+            features.append(clip.read())
+            lengths.append(clip.frames + clip.silent_frames)
+        return list(map(as_returned, self.decode_features(features, lengths)))
 
-    def decode_features(self, clips: list[Floats]) -> list[Floats]:
-        """As `decode_batch`, for clips that `takes` has already checked and converted."""
+    def decode_features(self, clips: list[Features], padded_frames: list[int] | None = None) -> list[Floats]:
+        """[samples, channels] for each clip that `takes` has read. Silence fills it up to `padded_frames`."""
         try:
-            outs = [np.empty(self.samples(clip.shape[1]), np.float32) for clip in clips]
+            lengths = padded_frames or map(self.engine.graph.frames, clips)
+            outs = [np.empty((self.samples(frames), self.channels), np.float32) for frames in lengths]
             self._fill(clips, outs)
         except MemoryError as error:
-            raise self._explained(error, clips) from None
+            raise self._explained(error) from None
         return outs
 
     def stream(self, *, mel_scale: MelScale = "auto", seed: int = 0) -> Stream:
@@ -184,13 +193,19 @@ class Vocoder:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _fill(self, clips: list[Floats], outs: list[Floats], check: Check = None) -> None:
-        self.engine.run([Piece(clip, 0, out[:, None]) for clip, out in zip(clips, outs, strict=True)], check)
+    def _fill(self, clips: list[Features], outs: Iterable[Floats]) -> None:
+        pieces = []
+        for features, out in zip(clips, outs, strict=True):
+            frames = self.engine.graph.frames(features)
+            if (end := self.samples(frames)) < len(out):
+                out[end:] = 0
+            pieces.append(Piece(features, frames, 0, out[:end]))
+        self.engine.run(pieces)
 
-    def _explained(self, error: MemoryError, clips: list[Floats]) -> Exception:
+    def _explained(self, error: MemoryError) -> Exception:
         if self.streams:
             return error
         return VocoderError(
-            "This model decodes a clip whole, and this machine ran out of memory for "
-            f"{sum(clip.shape[1] for clip in clips):,} frames. Split the clip, and decode each part."
+            "This model decodes a clip whole, and this machine ran out of memory for it. "
+            "Split the clip, and decode each part."
         )

@@ -47,7 +47,7 @@ def test_recipes(name, recipe):
         ({"upsample_rates": [8, 8, 4]}, "do not pair up"),
         ({"resblock_kernel_sizes": [3, 7, 10]}, "even"),
         ({"resblock_dilation_sizes": [[1] * 999] * 3}, "1 to 16 items"),
-        ({"hop_size": 300}, "`hop_size` is not 256"),
+        ({"hop_size": 300}, "its mel's hop is 300, but its decoder makes 256"),
         ({"gen_istft_n_fft": 16}, "iSTFTNet"),
     ],
 )
@@ -73,17 +73,17 @@ def test_a_wrong_codec_config_is_refused_with_its_cause(name, changes, message):
 
 
 @pytest.mark.parametrize(
-    ("config", "family", "sample_rate", "hop", "takes"),
+    ("config", "family", "hop", "takes"),
     [
-        ({"model_type": "dac"}, "DAC", 16_000, 512, "1 to 9 codebooks of 1024"),
-        ({"n_codebooks": 1}, "DAC", 44_100, 512, "1 codebook of 1024"),
-        ({"vq_strides": [2, 1]}, "SNAC", 44_100, 441, "2 levels of 4096"),
-        ({"model_type": "wavtokenizer"}, "WavTokenizer", 24_000, 600, "1 codebook of 4096"),
+        ({"model_type": "dac"}, "DAC", 512, "1 to 9 codebooks of 1024"),
+        ({"n_codebooks": 1}, "DAC", 512, "1 codebook of 1024"),
+        ({"vq_strides": [2, 1]}, "SNAC", 441, "2 levels of 4096"),
+        ({"model_type": "wavtokenizer"}, "WavTokenizer", 600, "1 codebook of 4096"),
     ],
 )
-def test_codecs_have_upstreams_defaults(config, family, sample_rate, hop, takes):
+def test_codecs_have_upstreams_defaults_but_no_sample_rate(config, family, hop, takes):
     built = read_architecture(config, "config.json")
-    assert (built.family, built.takes.sample_rate, built.takes.hop) == (family, sample_rate, hop)
+    assert (built.family, built.takes.known_rate, built.takes.hop) == (family, None, hop)
     assert built.takes.describe() == takes
 
 
@@ -97,9 +97,14 @@ def test_speechbrain_sample_rates_are_never_guessed():
         read("tts-hifigan-ljspeech", "tts-hifigan-libritts-16kHz/hyperparams.yaml").recipe.sample_rate
         == 16000
     )
-    assert read("tts-hifigan-ljspeech", "mine.yaml", sample_rate=24000).recipe.sample_rate == 24000
-    with pytest.raises(VocoderError, match="sample_rate"):
-        read("tts-hifigan-ljspeech", "mine.yaml")
+    assert read("tts-hifigan-ljspeech", "mine.yaml", sample_rate=24000).takes.sample_rate == 24000
+    for path in (
+        "mine.yaml",
+        "tts-hifigan-ljspeech-16k/hyperparams.yaml",
+        "tts-hifigan-ljspeech/mine/hyperparams.yaml",
+    ):
+        with pytest.raises(VocoderError, match="--set sample_rate"):
+            _ = read("tts-hifigan-ljspeech", path).takes.sample_rate
 
 
 @pytest.mark.parametrize(
@@ -122,4 +127,6 @@ def test_speechbrain_sample_rates_are_never_guessed():
     ],
 )
 def test_published_configs_give_the_catalog_architecture(data, path, name):
-    assert vars(read_architecture(read_config(data / "configs" / path), path)) == vars(read(name))
+    published = read_architecture(read_config(data / "configs" / path), name)
+    assert (published.summary(), published.takes) == (read(name).summary(), read(name).takes)
+    assert vars(published) | {"_config": None} == vars(read(name)) | {"_config": None}

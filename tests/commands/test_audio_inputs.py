@@ -9,6 +9,7 @@ import soundfile
 
 from vocoder import Vocoder
 from vocoder.common.arrays import snr
+from vocoder.formats.mel_file import write_mel
 
 
 def record(path, samples, rate=22050, channels=1):
@@ -100,3 +101,13 @@ def test_mel_matches_upstream(cli, data):
     cli("mel", data / "audio/libritts_24k.wav", "-m bigvgan_v2_24khz_100band_256x -o a.npy")
     expected = np.load(data / "expected/libritts_24k.bigvgan.mel.npy")
     np.testing.assert_allclose(np.load("a.npy"), expected, atol=1e-3)
+
+
+def test_audio_in_16_bit_units_is_refused_on_every_route(cli, tiny, model, files):
+    samples = record("a.wav", 9000) * 32768
+    soundfile.write("a.wav", samples, 22050, "FLOAT")
+    for command in ("mel", "resynth"):
+        assert "divide them by 32768" in cli(command, "a.wav -m", tiny, status=1).err
+    write_mel(Path("old.npz"), [model.mel(samples / 32768, 22050) + np.log(32768)], model.recipe)
+    assert "16-bit units" in cli("decode old.npz -m", tiny, status=1).err
+    assert files() == ["a.wav", "old.npz"]

@@ -14,7 +14,7 @@ from vocoder.executors.vulkan.kernels.kernel import Target
 from vocoder.graph.patterns import rewrite
 from vocoder.graph.rules import fuse
 from vocoder.loading import sources
-from vocoder.loading.definition import Definition
+from vocoder.loading.definition import ModelSource
 
 FILES = Path(__file__).parents[1] / "fixtures/files"
 DAC = FILES / "dac.pth"
@@ -46,7 +46,7 @@ def test_dacs_own_checkpoint_needs_no_config_and_is_hashed_once(cli, monkeypatch
 
 
 def test_the_seed_is_part_of_an_output(cli, snac, monkeypatch):
-    monkeypatch.setattr("vocoder.jobs.decode.BLOCK_FRAMES", 21)  # so it streams, in blocks that fit no level
+    monkeypatch.setattr("vocoder.jobs.convert.BLOCK_FRAMES", 21)  # so it streams, in blocks that fit no level
     monkeypatch.setattr("vocoder.jobs.pipeline.BLOCK_FRAMES", 21)
     with Vocoder.load(snac) as model:
         levels = model.takes.example(96)
@@ -77,7 +77,7 @@ def test_a_batch_that_fits_two_orders_needs_a_layout(cli, saved, files):
 
 
 def test_a_clip_that_is_too_long_is_named(cli, wavtokenizer, monkeypatch):
-    def exhausted(self, pieces, check):
+    def exhausted(self, pieces):
         raise MemoryError
 
     np.save("a.npy", np.ones(5000, int))
@@ -87,7 +87,7 @@ def test_a_clip_that_is_too_long_is_named(cli, wavtokenizer, monkeypatch):
 
 
 def test_a_long_clip_of_a_whole_clip_model_is_not_cut(cli, wavtokenizer, monkeypatch):
-    monkeypatch.setattr("vocoder.jobs.decode.BLOCK_FRAMES", 20)
+    monkeypatch.setattr("vocoder.jobs.convert.BLOCK_FRAMES", 20)
     monkeypatch.setattr("vocoder.jobs.pipeline.BLOCK_FRAMES", 20)
     with Vocoder.load(wavtokenizer) as model:
         tokens = model.takes.example(90)
@@ -139,9 +139,9 @@ def test_compare_reports_what_the_gpu_really_runs(cli, wavtokenizer, vulkan_devi
     _, naive, fused = report["paths"]
     assert fused["fusions"]["polar FFT"] == 1 and not naive["fusions"]
     # Fusion counts one op for the attention, which packs keys and values and then runs three kernels.
-    graph, _ = fuse(Definition.find(str(wavtokenizer), None, False).graph)
+    graph, _ = fuse(ModelSource(wavtokenizer).define().graph)
     graph, _ = rewrite(graph, rules(Target(vulkan_device, "fp32")))
-    assert fused["dispatches"] == len(graph.nodes) + 4
+    assert fused["dispatches"] == len(graph.nodes) - 1 + 4  # the tokens need no kernel
 
 
 def test_bench(cli, snac, wavtokenizer, monkeypatch):
@@ -157,3 +157,14 @@ def test_models(cli):
     assert facts["tokens"] == {"strides": [8, 4, 2, 1], "codebook_size": 4096, "frame_multiple": 32}
     assert re.search(r"vocos-encodec-24khz .* 2, 4, 8 or 16 codebooks of 1024", cli("models").out.decode())
     assert b"1 to 2 codebooks of 128" in cli("models", DAC).out
+
+
+def test_a_files_lengths_cut_its_tokens(cli):
+    np.savez(
+        "a.npz",
+        codes=np.pad(np.ones((2, 2, 9), int), ((0, 0), (0, 0), (0, 3)), constant_values=-1),
+        lengths=[9, 4],
+    )
+    cli("decode a.npz -m", DAC)
+    with Vocoder.load(DAC) as model:
+        assert [len(read(f"a.{item}.wav")) for item in (0, 1)] == [model.samples(9), model.samples(4)]

@@ -3,10 +3,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 from vocoder import Vocoder
 from vocoder.errors import DeviceError, VocoderError
-from vocoder.jobs.pipeline import GROUP_FRAMES
+from vocoder.jobs.pipeline import BATCH_FRAMES
 
 
 @pytest.fixture
@@ -15,7 +16,7 @@ def batches(monkeypatch):
     calls, real = [], Vocoder.decode_features
 
     def spy(self, clips):
-        calls.append([clip.shape[1] for clip in clips])
+        calls.append([clip["mel"].shape[1] for clip in clips])
         return real(self, clips)
 
     monkeypatch.setattr(Vocoder, "decode_features", spy)
@@ -29,6 +30,7 @@ def test_folders_are_mirrored_and_bad_files_do_not_stop_the_rest(cli, tiny, save
     lines = cli("decode in -o out -m", tiny, status=1).err.splitlines()
     assert sum(" on cpu (NumPy) in fp32" in line for line in lines) == 1
     assert sum(line.startswith(f"error: {Path('in/s/broken.npy')}: the file is cut") for line in lines) == 1
+    assert lines[-2] == "Files passed over, as not being inputs: 1 (1 .txt)"
     assert lines[-1].startswith("3 written, 0 already done, 1 failed: 49.7 s of audio")
     assert files("out") == ["a.wav", "s/a.wav", "s/t/z.wav"]
     for name, mel in mels.items():
@@ -49,7 +51,7 @@ def test_short_clips_share_batches_of_bounded_size(cli, tiny, save, batches, ass
     mels = [save(f"in/{index:02}.npy", 900, index) for index in range(20)]
     cli("decode in -m", tiny)
     assert [len(batch) for batch in batches] == [8, 8, 4]
-    assert max(map(sum, batches)) <= GROUP_FRAMES
+    assert max(map(sum, batches)) <= BATCH_FRAMES
     for index in (0, 7, 8, 19):
         assert_decodes(f"in/{index:02}.wav", mels[index])
 
@@ -58,7 +60,7 @@ def test_a_clip_that_the_model_refuses_does_not_take_its_batch_along(cli, tiny, 
     real = Vocoder.decode_features
 
     def picky(self, clips):
-        if any(clip.shape[1] == 20 for clip in clips):
+        if any(clip["mel"].shape[1] == 20 for clip in clips):
             raise VocoderError("it overflows.")
         return real(self, clips)
 
@@ -71,7 +73,7 @@ def test_a_clip_that_the_model_refuses_does_not_take_its_batch_along(cli, tiny, 
 
 @pytest.mark.parametrize("frames", [10, 4100])
 def test_a_failed_device_ends_the_job(cli, tiny, save, monkeypatch, files, frames):
-    def lost(self, requests, check=None):
+    def lost(self, requests):
         raise DeviceError("the device was lost.")
 
     monkeypatch.setattr("vocoder.runtime.engine.Engine.run", lost)
@@ -80,12 +82,16 @@ def test_a_failed_device_ends_the_job(cli, tiny, save, monkeypatch, files, frame
     assert files() == ["a.npy", "b.npy"]
 
 
-def test_an_unwritable_output_does_not_stop_the_rest(cli, tiny, save, files):
-    save("in/a/x.npy"), save("in/b/x.npy")
-    Path("out").mkdir()
-    Path("out/a").touch()
-    assert "x.wav: it cannot be written" in cli("decode in -o out -m", tiny, status=1).err
-    assert files("out") == ["a", "b/x.wav"]
+@pytest.mark.parametrize(
+    "line", ["decode in -o file/out", "decode in/a.npy -o file/a.wav", "mel in -o file/"]
+)
+def test_a_folder_that_cannot_be_written_stops_the_job_at_once(cli, tiny, save, never_loads, line):
+    save("in/a.npy"), save("in/b.npy")
+    for name in ("in/a.flac", "in/b.flac"):
+        soundfile.write(name, np.zeros(4000), 22050)
+    Path("file").touch()
+    message = cli(line, "-m", tiny, status=1).err
+    assert message.count("it cannot be written") == 1 and "failed" not in message
 
 
 def test_collisions_are_refused_before_any_work(cli, save, speech, never_loads):
@@ -101,7 +107,7 @@ def test_collisions_are_refused_before_any_work(cli, save, speech, never_loads):
     ("command", "suffix"), [("decode", "npy"), ("mel", "wav"), ("resynth", "wav")], ids=lambda value: value
 )
 def test_memory_does_not_grow_with_length(cli, tiny, save, monkeypatch, command, suffix):
-    def quick(self, pieces, check):
+    def quick(self, pieces):
         for piece in pieces:
             piece.out.fill(0.1)
         return []

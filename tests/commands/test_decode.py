@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -6,8 +7,9 @@ import pytest
 import soundfile
 import soxr
 
+from vocoder import Vocoder
 from vocoder.common.arrays import snr
-from vocoder.formats.audio_file import audio_fingerprint
+from vocoder.formats.own_files import stored_fingerprint
 
 
 @pytest.mark.parametrize("frames", [1, 40, 4000, 4001, 9000])
@@ -15,7 +17,10 @@ def test_audio_lies_beside_the_mel(cli, tiny, save, assert_decodes, frames):
     mel = save("in/take.npy", frames)
     result = cli("decode in/take.npy -m", tiny)
     assert_decodes("in/take.wav", mel)
-    assert result.err.startswith(f"{tiny.name} on cpu (NumPy) in fp32\nWrote {Path('in/take.wav')}: ")
+    assert result.err.startswith(
+        f"{tiny.name} on cpu (NumPy) in fp32, from {tiny / 'model.safetensors'}\nWrote "
+        f"{Path('in/take.wav')}: "
+    )
     assert result.out == b""
 
 
@@ -59,7 +64,6 @@ def test_options_settle_an_ambiguous_file(cli, tiny, speech, assert_decodes):
     mel = speech(80)
     np.savez("a.npz", other=speech(9), wanted=(mel / np.log(10)).T)
     assert "--key" in cli("decode a.npz -m", tiny, status=1).err
-    assert "--layout" in cli("decode a.npz --key wanted -m", tiny, status=1).err
     cli("decode a.npz --key wanted --layout frames-first --mel-scale log10 -m", tiny)
     assert_decodes("a.wav", mel)
 
@@ -74,16 +78,19 @@ def test_config_elsewhere(cli, tiny, save, assert_decodes):
 def test_a_foreign_file_needs_overwrite(cli, tiny, save, assert_decodes):
     mel = save("take.npy")
     Path("take.wav").write_bytes(b"the only recording")
-    assert "take.wav: this file exists. Pass --overwrite" in cli("decode take.npy -m", tiny, status=1).err
+    assert (
+        "take.wav: this file exists. Pass --overwrite"
+        in cli("decode take.npy -o take.wav -m", tiny, status=1).err
+    )
     assert Path("take.wav").read_bytes() == b"the only recording"
-    cli("decode take.npy --overwrite -m", tiny)
+    cli("decode take.npy -o take.wav --overwrite -m", tiny)
     assert_decodes("take.wav", mel)
 
 
 def test_a_job_begun_by_version_0_1_can_be_resumed(cli):
     np.save("flat.npy", np.full((80, 4), -5, np.float32))
     cli("decode flat.npy -m starter")
-    assert audio_fingerprint(Path("flat.wav")) == "d6854d59ddf8e7d36d5e1c4ce91630d1"
+    assert stored_fingerprint(Path("flat.wav")) == "d6854d59ddf8e7d36d5e1c4ce91630d1"
 
 
 def test_a_finished_file_is_skipped_without_the_model(cli, tiny, save, request):
@@ -104,7 +111,10 @@ def test_a_stale_file_is_an_error(cli, tiny, save, change):
     before = Path("a.wav").read_bytes()
     if not change:
         save("a.npy", start=51)
-    assert "another input, model or options" in cli("decode a.npy -m", tiny, change, status=1).err
+    assert (
+        "another input, model or options"
+        in cli("decode a.npy", change, *(() if "-m " in change else ("-m", tiny)), status=1).err
+    )
     assert Path("a.wav").read_bytes() == before
 
 
@@ -143,7 +153,9 @@ def test_a_doubt_is_one_line(cli, tiny, speech):
 
 def test_clipped_samples_are_counted(cli, tiny, save, monkeypatch):
     save("a.npy")
-    monkeypatch.setattr("vocoder.Vocoder.decode_features", lambda *_, **__: [np.float32([0.5, 1, 1.5, -2])])
+    monkeypatch.setattr(
+        "vocoder.Vocoder.decode_features", lambda *_, **__: [np.float32([[0.5, 1, 1.5, -2]]).T]
+    )
     assert "warning: a.wav: 2 of its samples passed full scale" in cli("decode a.npy -m", tiny).err
     assert soundfile.read("a.wav", dtype="int16")[0].tolist() == [16384, 32767, 32767, -32768]
 
@@ -168,3 +180,54 @@ def test_mels_from_other_tools(cli, data, files):
     assert "warning" not in cli("decode", data / "mels", "-o out -m", data / "hifigan-lj-v2").err
     frames = {name: soundfile.info(f"out/{name}").frames / 256 for name in files("out")}
     assert frames == {"LJ001-0002.wav": 164, "LJ014-0285.wav": 238, "tacotron2_mel.wav": 780}
+
+
+@pytest.mark.parametrize("frames", [30, 8000])
+def test_padding_is_never_decoded_as_sound(cli, tiny, model, speech, assert_decodes, frames):
+    batch = np.stack([speech(frames + 5000), np.pad(speech(frames), ((0, 0), (0, 5000)))])
+    np.savez("told.npz", mel=batch, lengths=[9, frames])
+    np.save("bare.npy", batch[1])
+    cli("decode . -m", tiny)
+    assert_decodes("told.0.wav", speech(9)), assert_decodes("told.1.wav", speech(frames))
+    audio = soundfile.read("bare.wav")[0]
+    assert snr(model.decode(speech(frames)), audio[: frames * 256]) > 55
+    assert len(audio) == (frames + 5000) * 256 and not audio[frames * 256 :].any()
+
+
+def test_lengths_that_do_not_fit_are_refused(cli, speech):
+    np.savez("a.npz", mel=np.stack([speech(9)] * 2), lengths=[1.0, 0.5])
+    assert "a.npz: lengths must hold one integer" in cli("decode a.npz -m starter", status=1).err
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_square_mel_goes_by_its_content_or_else_by_its_folder(
+    cli, tiny, speech, assert_decodes, transposed
+):
+    mels = {"long": speech(99), "square": speech(80), "flat": speech(80)[40] + np.zeros((80, 1), np.float32)}
+    for name, mel in mels.items():
+        np.save(name, mel.T if transposed else mel)
+    (
+        cli("decode . -o all -m", tiny),
+        cli("decode square.npy flat.npy -o some -m", tiny),
+        cli("decode flat.npy -m", tiny),
+    )
+    for name in ("all/square", "all/flat", "some/square", "some/flat"):
+        assert_decodes(f"{name}.wav", mels[name.split("/")[1]])
+    assert_decodes("flat.wav", np.load("flat.npy"))
+
+
+def test_a_checkpoint_is_not_a_batch_of_mels(cli, tiny, save, files):
+    save("in/a.npy")
+    shutil.copy(tiny / "model.safetensors", "in")
+    assert "passed over, as not being inputs: 1 (1 .safetensors)" in cli("decode in -o out -m", tiny).err
+    assert "this is a checkpoint" in cli("decode in/model.safetensors -o out -m", tiny, status=1).err
+    assert files("out") == ["a.wav"]
+
+
+@pytest.mark.parametrize("frames", [30, 4100])
+def test_every_channel_of_a_model_reaches_the_file(cli, seeded, save, frames):
+    folder = seeded("tts-hifigan-ljspeech", upsample_initial_channel=16, out_channels=2)
+    with Vocoder.load(folder) as stereo:
+        expected = stereo.decode(save("a.npy", frames))
+    cli("decode a.npy --subtype float -m", folder)
+    assert snr(expected, soundfile.read("a.wav")[0].T) > 90

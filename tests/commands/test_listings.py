@@ -29,7 +29,9 @@ CARD = record(
 def test_demo_speaks_and_runs_twice(cli, model):
     for ending in ("Wrote demo.wav\n", "demo.wav is already there\n"):
         message = cli("demo").err
-        assert re.match(r"starter on cpu \(NumPy\) in fp32\nDecoded .* [\d.,]+x real time\n", message)
+        assert re.match(
+            r"starter on cpu \(NumPy\) in fp32, from .*\nDecoded .* [\d.,]+x real time\n", message
+        )
         assert message.endswith(ending)
     heard = model.mel(*soundfile.read("demo.wav", dtype="float32"))
     assert np.abs(heard - np.load(MODELS / "starter/demo.npy")).mean() < 0.4
@@ -37,7 +39,8 @@ def test_demo_speaks_and_runs_twice(cli, model):
 
 def test_demo_spares_a_foreign_file(cli, never_loads):
     Path("demo.wav").write_bytes(b"mine")
-    assert "--overwrite" in cli("demo", status=1).err
+    assert "--overwrite" not in cli("demo --overwrite", status=1).err
+    assert Path("demo.wav").read_bytes() == b"mine"
 
 
 def test_auto_says_why_it_took_the_cpu(cli, tiny, save, monkeypatch):
@@ -47,7 +50,10 @@ def test_auto_says_why_it_took_the_cpu(cli, tiny, save, monkeypatch):
     monkeypatch.setattr("vocoder.model.open_gpu", missing)
     save("a.npy")
     assert "no Vulkan loader" in cli("decode a.npy --device vulkan -m", tiny, status=1).err
-    assert "in fp32\nnote: no Vulkan loader is installed\n" in cli("decode a.npy --device auto -m", tiny).err
+    assert (
+        ".safetensors\nnote: no Vulkan loader is installed\n"
+        in cli("decode a.npy --device auto -m", tiny).err
+    )
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,13 @@ def test_bad_stdin(cli, tiny, stdin, files, content, message):
     assert files() == []
 
 
+@pytest.mark.parametrize("length", [80, 150, 5000])
+def test_scrambled_frames_on_stdin_are_refused(cli, tiny, stdin, speech, files, length):
+    stdin(frames(speech(length).T))
+    assert "these frames are scrambled" in cli("decode - -o a.wav -m", tiny, status=1).err
+    assert files() == []
+
+
 @posix
 def test_a_pipe_is_not_mistaken_for_a_damaged_file(spawn):
     _, message = spawn("decode", "/dev/stdin", "-m", "starter", "-o", "a.wav").communicate(b"\x93NUMPY", 30)
@@ -83,7 +90,10 @@ def test_a_closed_pipe_ends_quietly(spawn, tiny, save):
     process = spawn("decode", "a.npy", "-m", tiny, "-o", "-")
     assert process.stdout.read(4) == b"RIFF"
     process.stdout.close()
-    assert process.stderr.read().decode() == f"{tiny.name} on cpu (NumPy) in fp32\n"
+    assert (
+        process.stderr.read().decode()
+        == f"{tiny.name} on cpu (NumPy) in fp32, from {tiny}/model.safetensors\n"
+    )
     assert process.wait(30) == 1
 
 

@@ -9,7 +9,7 @@ from vocoder import __version__
 from vocoder.commands import options
 from vocoder.executors.executor import PrecisionRequest
 from vocoder.formats.wav import Subtype
-from vocoder.mel.intake import MelScale
+from vocoder.inputs.kind import LAYOUTS, MEL_SCALES
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,11 @@ from vocoder.mel.intake import MelScale
         ("mel a.wav", "Name the model with -m"),
         ("mel a.wav -m starter -o a.pt", "End the name with .npz or .npy"),
         ("resynth - -m starter", "Only `decode` reads stdin"),
+        *(
+            (f"{line} -m starter -m other", "-m is given 2 times")
+            for line in ("decode a.npy", "mel a.wav", "resynth a.wav", "compare", "bench")
+        ),
+        ("decode a.npy -m starter --set sample_rate", "as KEY=VALUE"),
         ("models --config a.json", "--config describes one model"),
     ],
 )
@@ -83,5 +88,6 @@ def test_help_imports_nothing_slow():
 
 def test_choices_are_the_librarys():
     assert get_args(options.PrecisionName) == get_args(PrecisionRequest)
-    assert get_args(options.ScaleName) == get_args(MelScale)
+    assert get_args(options.ScaleName) == MEL_SCALES
+    assert get_args(options.LayoutName) == LAYOUTS
     assert get_args(options.SubtypeName) == get_args(Subtype)

@@ -10,17 +10,16 @@ from vocoder.diagnostics.kernel_cases import values, weight
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph import layers
 from vocoder.graph.context import Piece
-from vocoder.graph.node import Graph, graph_input
+from vocoder.graph.node import Graph, token_input
 from vocoder.graph.rules import fuse
 
 
 @pytest.fixture(scope="module")
 def naive():
-    tokens = graph_input(3)
-    x = layers.depthwise_conv(layers.lookup(tokens, values(1, 50, 32)), weight(32, 1, 7)) + values(32)
+    x = layers.depthwise_conv(layers.lookup(token_input(1), values(1, 50, 32)), weight(32, 1, 7)) + values(32)
     x = x + layers.attention(x, x.unary("sin"), x, heads=2, window=8, rotary=values(8))
     x = layers.conv_transposed(x, weight(32, 5, 6), stride=3, trim=2, extend=1)
-    x = x + x.unary("sin") * layers.noise(tokens, 1, rate=3, stream=1)
+    x = x + x.unary("sin") * layers.noise(token_input(2, "keys"), rate=3, stream=1)
     return Graph(layers.depthwise_conv(x, weight(5, 1, 7), dilation=3) + values(5))
 
 
@@ -39,7 +38,10 @@ def executor(request, naive):
 
 def clip(frames):
     random = np.random.default_rng(frames)
-    return random.integers([[50], [1 << 24], [1 << 24]], size=(3, frames)).astype(np.float32)
+    return {
+        "tokens": random.integers(50, size=(1, frames)),
+        "keys": random.integers(1 << 24, size=(2, frames)),
+    }
 
 
 def test_a_batch_of_windowed_clips_equals_each_decoded_whole(naive, executor):
@@ -56,6 +58,6 @@ def test_rows_are_final_once_the_look_ahead_has_arrived(naive, executor):
     for frames in range(20, 70, 3):
         origin = context.origin(done // 3, frames)
         out = np.empty((3 * frames - context.lookahead - done, 5), np.float32)
-        executor.run([Piece(features[:, origin:frames], done - 3 * origin, out)])
+        executor.run([Piece(naive.part(features, origin, frames), frames - origin, done - 3 * origin, out)])
         assert snr(expected[done : done + len(out)], out) > 100
         done += len(out)

@@ -33,7 +33,8 @@ def test_the_name_appears_only_at_the_end(path):
 def test_only_overwrite_replaces(path):
     path.write_bytes(b"old")
     with pytest.raises(VocoderError, match="--overwrite"), atomic_output(path, overwrite=False):
-        pytest.fail("work began on an output that cannot be kept")
+        pass
+    assert contents(path.parent) == {"take.wav": b"old"}
     with atomic_output(path, overwrite=True) as file:
         file.write(b"new")
     assert contents(path.parent) == {"take.wav": b"new"}

@@ -1,13 +1,16 @@
 import io
 import wave
+from types import SimpleNamespace
 
+import av
 import numpy as np
 import pytest
 import soundfile
 
 from vocoder.errors import VocoderError
 from vocoder.formats import wav
-from vocoder.formats.audio_file import audio_fingerprint, open_audio, stream_audio, write_audio
+from vocoder.formats.audio_file import open_audio, stream_audio, write_audio
+from vocoder.formats.own_files import is_whole, stored_fingerprint
 from vocoder.formats.wav import AudioFormat
 
 MONO = AudioFormat(22050)
@@ -30,9 +33,10 @@ def test_round_trip(tmp_path, suffix, subtype, channels):
     samples = np.asfortranarray(NOISE[:, :channels])
     writer = write(path, samples, AudioFormat(24000, channels, subtype), fingerprint="f00d")
     audio = open_audio(path)
-    assert (audio.sample_rate, audio.channels, audio.samples) == (24000, channels, 5001)
+    assert (audio.sample_rate, audio.channels) == (24000, channels)
+    assert audio.estimated_samples == pytest.approx(5001, rel=0.02)
     assert np.abs(np.concatenate(list(audio.blocks(999))) - samples).max() <= STEPS[subtype] / 2
-    assert (writer.samples, writer.clipped, audio_fingerprint(path)) == (5001, 0, "f00d")
+    assert (writer.samples, writer.clipped, stored_fingerprint(path)) == (5001, 0, "f00d")
 
 
 @pytest.mark.parametrize(("suffix", "subtype"), FORMATS)
@@ -56,7 +60,7 @@ def test_past_the_riff_limit_the_file_is_rf64(tmp_path, monkeypatch):
     monkeypatch.setattr(wav, "MAX_RIFF_BYTES", 1000)
     path = tmp_path / "a.wav"
     write(path, NOISE, AudioFormat(8000, 3, "float"), fingerprint="f00d")
-    assert (soundfile.info(path).format, audio_fingerprint(path)) == ("RF64", "f00d")
+    assert (soundfile.info(path).format, stored_fingerprint(path)) == ("RF64", "f00d") and is_whole(path)
     np.testing.assert_array_equal(soundfile.read(path)[0], NOISE)
 
 
@@ -93,7 +97,7 @@ def test_impossible_outputs_are_refused(tmp_path, name, form, message):
 
 def test_only_wav_can_be_empty(tmp_path):
     write(tmp_path / "a.wav", NOISE[:0, 0])
-    assert open_audio(tmp_path / "a.wav").samples == 0
+    assert not list(open_audio(tmp_path / "a.wav").blocks())
     with pytest.raises(VocoderError, match="no samples"):
         write(tmp_path / "a.flac", NOISE[:0, 0])
 
@@ -111,10 +115,49 @@ def test_streams_hold_the_samples_as_soon_as_they_are_written(subtype):
 
 
 def test_other_peoples_files(tmp_path):
-    tone = np.sin(np.arange(8000) / 10) / 2
+    tone = np.sin(np.arange(80_000) / 10) / 2
     soundfile.write(tmp_path / "a.ogg", tone, 8000)
     assert np.abs(np.concatenate(list(open_audio(tmp_path / "a.ogg").blocks(999)))[:, 0] - tone).max() < 0.05
     (tmp_path / "b.wav").write_text("not audio")
     with pytest.raises(VocoderError, match=r"b\.wav: it cannot be read as audio"):
         open_audio(tmp_path / "b.wav")
-    assert [audio_fingerprint(tmp_path / name) for name in ("a.ogg", "b.wav", "absent.wav")] == [None] * 3
+    assert [stored_fingerprint(tmp_path / name) for name in ("a.ogg", "b.wav", "absent.wav")] == [None] * 3
+
+
+def encoded(container, codec, samples, rate=48_000):
+    """As written to a pipe, where an encoder cannot go back to state the length."""
+    chunks = []
+    pipe = SimpleNamespace(write=lambda content: chunks.append(bytes(content)))
+    options = {"movflags": "frag_keyframe+empty_moov"} if container == "mp4" else {}
+    with av.open(pipe, "w", container, options=options) as output:
+        stream = output.add_stream(codec, rate, layout="mono")
+        frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+        frame.sample_rate = rate
+        output.mux([*stream.encode(frame), *stream.encode(None)])
+    return b"".join(chunks)
+
+
+@pytest.mark.parametrize(
+    ("container", "codec", "parts"),
+    [
+        ("mp3", "mp3", 1),
+        ("flac", "flac", 1),
+        ("mp4", "aac", 1),
+        ("webm", "libopus", 1),
+        ("ogg", "libopus", 2),
+    ],
+)
+def test_audio_with_no_stated_length_is_read_whole(tmp_path, container, codec, parts):
+    tone = np.sin(np.arange(150_000, dtype=np.float32) / 10) / 2
+    (path := tmp_path / "a").write_bytes(b"".join(encoded(container, codec, tone) for _ in range(parts)))
+    samples = np.concatenate(list(open_audio(path).blocks()))
+    assert 0 <= len(samples) - parts * len(tone) < 2500  # the encoder's delay and its last frame
+    assert samples[-9000:-3000].std() == pytest.approx(tone.std(), rel=0.1)
+
+
+def test_a_playlist_opens_no_other_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    soundfile.write("b.wav", NOISE, 8000)
+    (tmp_path / "a.mp3").write_text("ffconcat version 1.0\nfile b.wav\n")
+    with pytest.raises(VocoderError, match="cannot be read as audio"):
+        list(open_audio(tmp_path / "a.mp3").blocks())

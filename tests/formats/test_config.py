@@ -36,7 +36,11 @@ def test_json_and_yaml_as_editors_save_them(read, text, encoding):
 
 def test_speechbrain_tags_become_data(read):
     config = read(SPEECHBRAIN)
-    assert config["generator"] == {"upsample_factors": [8, 2], "conv_post_bias": True}
+    assert config["generator"] == {
+        "upsample_factors": [8, 2],
+        "conv_post_bias": True,
+        "class_path": "speechbrain.lobes.models.HifiGAN.HifiganGenerator",
+    }
     assert config["modules"] == {"generator": config["generator"]}
     assert config["folder"] == "<rates>/save"
 
@@ -54,6 +58,7 @@ def test_python_tags_run_nothing(read, tmp_path):
         pytest.param("a: [1, 2", "not valid JSON or YAML", id="yaml"),
         pytest.param("[1, 2]", "no named settings", id="list"),
         pytest.param("a: !ref <b>", "<b> names no key", id="missing reference"),
+        pytest.param("a: !include:b.yaml", "includes another file", id="include"),
         pytest.param("a: !ref <a>", "not valid", id="cycle"),
         pytest.param('{"a":' + "[" * 100_000, "not valid", id="deep"),
         pytest.param(LAUGHS, "more than 100,000 values", id="expansion"),

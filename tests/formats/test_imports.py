@@ -6,7 +6,8 @@ SCRIPT = """
 import sys
 import vocoder.formats.audio_file, vocoder.formats.checkpoint, vocoder.formats.mel_file, vocoder.mel.extract
 import vocoder.loading.sources
-print(*sorted({"huggingface_hub", "ml_dtypes", "scipy", "soundfile", "soxr", "yaml"} & set(sys.modules)))
+slow = {"av", "huggingface_hub", "ml_dtypes", "scipy", "soundfile", "soxr", "yaml"}
+print(*slow & set(sys.modules))
 """
 
 

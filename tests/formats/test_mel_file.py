@@ -9,8 +9,10 @@ import pytest
 from safetensors.numpy import save_file
 
 from vocoder.errors import VocoderError
-from vocoder.formats.mel_file import mel_fingerprint, mel_shapes, open_mel
-from vocoder.formats.mel_output import write_mel
+from vocoder.formats.mel_file import write_mel
+from vocoder.formats.own_files import stored_fingerprint
+from vocoder.inputs.kind import InputOptions
+from vocoder.inputs.mels import Mels
 from vocoder.mel.recipe import MelRecipe
 
 RECIPE = MelRecipe(22050, 1024, 256, 1024, 80, 0, 8000)
@@ -34,8 +36,12 @@ def save(tmp_path):
     return run
 
 
+def open_mel(path, recipe, **options):
+    return Mels.of(recipe).open(path, InputOptions(**options))
+
+
 def read(path, **options):
-    return [clip.read() for clip in open_mel(path, RECIPE, **options)]
+    return [clip.read()["mel"] for clip in open_mel(path, RECIPE, **options)]
 
 
 @pytest.mark.parametrize("kind", SAVERS)
@@ -52,14 +58,16 @@ def test_pytorch_files(files, name):
 @pytest.mark.parametrize("kind", SAVERS)
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("frames_first", [False, True])
-def test_batches_read_whole_and_in_blocks(save, kind, order, frames_first):
+@pytest.mark.parametrize("whole_bytes", [0, 1 << 20])
+def test_batches_read_whole_and_in_blocks(save, kind, order, frames_first, whole_bytes, monkeypatch):
+    monkeypatch.setattr("vocoder.inputs.mels.WHOLE_FILE_BYTES", whole_bytes)
     batch = np.random.default_rng(0).uniform(-9, -3, (2, 3, 80, 11)).astype(np.float32)
     clips = open_mel(save(np.array(batch.mT if frames_first else batch, order=order), kind), RECIPE)
     for clip, expected in zip(clips, batch.reshape(6, 80, 11), strict=True):
-        blocks = list(clip.blocks(5))
+        blocks = [block["mel"] for block in clip.blocks(5)]
         assert [block.shape[1] for block in blocks] == [5, 5, 1]
         np.testing.assert_array_equal(np.concatenate(blocks, axis=1), expected)
-        np.testing.assert_array_equal(clip.read(), expected)
+        np.testing.assert_array_equal(clip.read()["mel"], expected)
 
 
 def test_key_settles_two_candidates(tmp_path):
@@ -70,14 +78,13 @@ def test_key_settles_two_candidates(tmp_path):
     with pytest.raises(VocoderError, match="no mel named 'mel'"):
         read(path, key="mel")
     np.testing.assert_array_equal(read(path, key="after")[0], MEL - 1)
-    assert mel_shapes(path) == [(80, 3), (80, 3), (3, 9)]
 
 
 @pytest.mark.parametrize(
     ("mel", "kind", "message"),
     [
         (MEL[:64], "npz", "takes 80 bands"),
-        (MEL[0], "npz", "none of its arrays"),
+        (MEL[0], "safetensors", "none of its arrays"),
         (MEL[:, :0], "npy", "at least one frame"),
         (MEL * 9, "npy", "--mel-scale db"),
         ({"mel": MEL}, "npy", "pickled"),
@@ -124,8 +131,8 @@ def test_our_npz_needs_no_options_and_keeps_its_fingerprint(tmp_path, save):
     square = np.tile(MEL, 27)[:, :80]
     write_mel(tmp_path / "a.npz", [square], RECIPE, fingerprint="f00d")
     np.testing.assert_array_equal(read(tmp_path / "a.npz")[0], square)
-    assert mel_fingerprint(tmp_path / "a.npz") == "f00d"
-    assert mel_fingerprint(save(MEL, "npz")) is mel_fingerprint(tmp_path / "absent") is None
+    assert stored_fingerprint(tmp_path / "a.npz") == "f00d"
+    assert stored_fingerprint(save(MEL, "npz")) is stored_fingerprint(tmp_path / "absent") is None
 
 
 def test_another_recipe_or_version_is_refused(tmp_path):
@@ -142,7 +149,9 @@ def test_long_files_take_little_memory_both_ways(tmp_path, name):
     block = np.tile(MEL, 300)
     tracemalloc.start()
     write_mel(tmp_path / name, [block] * 100, RECIPE)  # 29 MB
-    matches = [np.array_equal(part, block) for part in open_mel(tmp_path / name, RECIPE)[0].blocks(900)]
+    matches = [
+        np.array_equal(part["mel"], block) for part in open_mel(tmp_path / name, RECIPE)[0].blocks(900)
+    ]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert matches == [True] * 100

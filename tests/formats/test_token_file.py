@@ -7,9 +7,17 @@ import pytest
 from safetensors.numpy import save_file
 
 from vocoder.errors import VocoderError
-from vocoder.formats.token_file import pick_tokens, read_tokens
+from vocoder.inputs import token_arrays
 
 TOKENS = np.arange(24).reshape(1, 2, 12) * 5  # as in tools/fixtures/files.py
+
+
+def read_tokens(*arguments):
+    return token_arrays.read_tokens(*arguments).arrays
+
+
+def pick_tokens(*arguments):
+    return token_arrays.pick_tokens(*arguments).arrays
 
 
 @pytest.mark.parametrize(

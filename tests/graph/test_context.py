@@ -7,10 +7,9 @@ from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph import layers
 from vocoder.graph.context import Context, Piece
 from vocoder.graph.node import Graph, graph_input
-from vocoder.graph.ops import Lookup
 from vocoder.graph.rules import fuse
 from vocoder.inputs.mels import Mels
-from vocoder.loading.definition import Definition
+from vocoder.loading.definition import ModelSource
 
 
 def test_a_frame_changes_nothing_beyond_the_declared_context(define, streaming_model):
@@ -32,20 +31,20 @@ def test_a_frame_changes_nothing_beyond_the_declared_context(define, streaming_m
 def with_nan(definition, frame):
     """A clip with NaN in that frame, or with a token there whose entry is made NaN."""
     takes = definition.architecture.takes
-    features = takes.example_features(2 * frame).copy()
+    features = takes.example_features(2 * frame)
     if isinstance(takes, Mels):
-        features[:, frame] = np.nan
+        features["mel"][:, frame] = np.nan
     else:
-        ops = (node.op for node in definition.graph.nodes)
-        [table] = (op.table for op in ops if isinstance(op, Lookup) and op.first == 0)
+        tokens = definition.graph.inputs["tokens"]
+        [table] = (node.op.table for node in definition.graph.nodes if node.inputs == (tokens,))
         table[0, 0] = np.nan
-        features[0] = 1
-        features[0, frame] = 0
+        features["tokens"][0] = 1
+        features["tokens"][0, frame] = 0
     return features
 
 
 def test_bigvgan_v2_needs_38_frames_a_side():
-    context = Context(Definition.seeded("bigvgan_v2_24khz_100band_256x").graph)
+    context = Context(ModelSource("bigvgan_v2_24khz_100band_256x").seeded().graph)
     assert (context.before, context.after) == (38, 38)
 
 
@@ -53,7 +52,7 @@ def test_a_layer_computes_only_the_rows_that_are_needed():
     first = layers.conv(graph_input(1), np.ones((1, 1, 7), np.float32))
     second = layers.conv(first, np.ones((1, 1, 3), np.float32), dilation=2)
     context = Context(Graph(second))
-    piece = Piece(np.zeros((1, 100), np.float32), 40, np.empty((10, 1), np.float32))
+    piece = Piece({"frames": np.zeros((1, 100), np.float32)}, 100, 40, np.empty((10, 1), np.float32))
     assert [context.rows(piece)[node] for node in (second, first)] == [range(40, 50), range(38, 52)]
 
 
@@ -67,7 +66,7 @@ def test_a_graph_that_spans_the_clip_is_refused_rather_than_cut():
 def test_a_graph_that_spans_the_clip_gives_no_part_of_it():
     executor = CpuExecutor(Graph(layers.softmax(graph_input(2), "time")))
     with pytest.raises(VocoderError, match="a part"):
-        executor.run([Piece(np.zeros((2, 11), np.float32), 0, np.empty((5, 2), np.float32))])
+        executor.run([Piece({"frames": np.zeros((2, 11), np.float32)}, 11, 0, np.empty((5, 2), np.float32))])
 
 
 def test_only_naive_attention_limits_the_length():
@@ -82,7 +81,12 @@ def test_only_naive_attention_limits_the_length():
 def test_pieces_begin_on_a_boundary_of_the_attention_windows(rate, period):
     x = layers.conv_transposed(graph_input(1), np.ones((1, 1, rate), np.float32), rate, trim=0)
     context = Context(Graph(layers.attention(x, x, x, window=12)))
-    whole = Piece(np.arange(200, dtype=np.float32)[None], 0, np.empty((200 * rate, 1), np.float32))
+    whole = Piece(
+        {"frames": np.arange(200, dtype=np.float32)[None]}, 200, 0, np.empty((200 * rate, 1), np.float32)
+    )
     pieces = list(context.cut(whole, context.margin + 7))
     assert context.period == period and len(pieces) > 20
-    assert all(piece.features[0, 0] % period == 0 and piece.frames <= context.margin + 7 for piece in pieces)
+    assert all(
+        piece.features["frames"][0, 0] % period == 0 and piece.frames <= context.margin + 7
+        for piece in pieces
+    )

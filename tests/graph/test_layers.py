@@ -8,13 +8,19 @@ from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import values
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph import layers
-from vocoder.graph.node import Graph, graph_input
+from vocoder.graph.node import Graph, graph_input, token_input
 from vocoder.graph.rules import fuse
 
 
 def assert_computes(output, features, expected, limit=110):
     for graph in (Graph(output), fuse(Graph(output))[0]):
-        assert snr(expected, CpuExecutor(graph).run_clip(np.asarray(features, np.float32))) > limit
+        assert (
+            snr(
+                expected,
+                CpuExecutor(graph).run_clip(features if isinstance(features, dict) else np.array(features)),
+            )
+            > limit
+        )
 
 
 @pytest.mark.parametrize("summed", [True, False])
@@ -22,13 +28,13 @@ def test_lookup_takes_rows_and_zeros_for_an_absent_codebook(summed):
     table = values(2, 5, 3)
     rows = np.array([[table[0, 4], table[1, 0]], [table[0, 2], np.zeros(3)]])
     expected = rows.sum(axis=1) if summed else rows.reshape(2, 6)
-    assert_computes(layers.lookup(graph_input(3), table, 1, summed), [[9, 9], [4, 2], [0, -1]], expected)
+    assert_computes(layers.lookup(token_input(2), table, summed), [[4, 2], [0, -1]], expected)
 
 
 def test_noise_is_normal_and_independent_even_for_neighbouring_keys():
     def drawn(seed, stream):
-        keys = np.stack([np.full(400, seed), np.arange(400)]).astype(np.float32)
-        return CpuExecutor(Graph(layers.noise(graph_input(2), 0, 250, stream))).run_clip(keys)[:, 0]
+        keys = np.stack([np.full(400, seed), np.arange(400)])
+        return CpuExecutor(Graph(layers.noise(token_input(2), 250, stream))).run_clip(keys)[:, 0]
 
     first = drawn(0, 0)
     assert stats.kstest(first, "norm").pvalue > 0.01
@@ -38,16 +44,19 @@ def test_noise_is_normal_and_independent_even_for_neighbouring_keys():
 
 def test_noise_leaves_a_narrow_tensor_narrow():
     x = graph_input(2)
-    narrow, noise = x.unary("sin").stored(wide=False), layers.noise(x, 0, 1, 0)
+    narrow, noise = x.unary("sin").stored(wide=False), layers.noise(token_input(2), 1, 0)
     assert noise.wide and not (noise * narrow).wide and not (narrow * noise).wide
 
 
 def test_layer_norm_takes_the_chosen_gain_and_bias():
     x, (gain, bias), features = graph_input(6), values(2, 3, 6), values(6, 9)
-    features[0] = 2
-    choice = layers.lookup(x, np.arange(3, dtype=np.float32).reshape(1, 3, 1))
+    choice = layers.lookup(token_input(1), np.arange(3, dtype=np.float32).reshape(1, 3, 1))
     expected = stats.zscore(features.T.astype(np.float64), axis=1) * gain[2] + bias[2]
-    assert_computes(layers.layer_norm(x, gain, bias, 0.0, choice), features, expected)
+    assert_computes(
+        layers.layer_norm(x, gain, bias, 0.0, choice),
+        {"frames": features, "tokens": np.full((1, 9), 2)},
+        expected,
+    )
 
 
 def test_group_norm_is_accurate_on_a_long_clip_with_a_large_mean():

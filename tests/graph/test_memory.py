@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from vocoder.graph.memory import plan_memory
 from vocoder.graph.node import Graph, graph_input
-from vocoder.graph.ops import Binary
+from vocoder.graph.ops import Op
 
 
 def size(node):
@@ -18,8 +18,8 @@ def size(node):
 def test_tensors_that_are_alive_together_never_overlap(recipe):
     nodes = [graph_input(3)]
     for a, b, channels in recipe:
-        nodes.append(nodes[a % len(nodes)].apply(Binary("add"), nodes[b % len(nodes)], channels=channels))
-    graph = Graph(sum(nodes[1:], nodes[0]))
+        nodes.append(nodes[a % len(nodes)].apply(Op(), nodes[b % len(nodes)], channels=channels))
+    graph = Graph(nodes[0].apply(Op(), *nodes[1:]))
     plan = plan_memory(graph.levels, size)
 
     level = {node: index for index, nodes in enumerate(graph.levels) for node in nodes}

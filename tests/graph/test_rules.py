@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from vocoder.common.arrays import snr
-from vocoder.diagnostics.kernel_cases import alias_free_snake, values, weight
+from vocoder.diagnostics.kernel_cases import alias_free_snake, example_inputs, values, weight
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph import layers
-from vocoder.graph.node import Graph, constant, graph_input
+from vocoder.graph.node import Graph, constant, graph_input, token_input
 from vocoder.graph.ops import Reduce
 from vocoder.graph.rules import fuse
 from vocoder.graph.stencil import WHOLE_CLIP
@@ -19,9 +19,9 @@ def fused_ops(output):
     """The fused graph's ops, once it has been shown to compute what the naive one does."""
     naive = Graph(output)
     fused, _ = fuse(naive)
-    x = values(naive.input.channels, 23)
+    x = example_inputs(naive, 23)
     assert snr(CpuExecutor(naive).run_clip(x), CpuExecutor(fused).run_clip(x)) > 110
-    return [type(node.op).__name__ for node in fused.nodes[1:]]
+    return [type(node.op).__name__ for node in fused.nodes if node.inputs]
 
 
 @pytest.fixture
@@ -124,7 +124,7 @@ def test_a_depthwise_convolution_absorbs_its_bias_and_both_snakes(x):
 
 
 def test_an_adaptive_norm_absorbs_its_filter_unless_that_is_dilated(x):
-    choice = layers.lookup(x, np.ones((1, 1, 1), np.float32)).stored(wide=True)
+    choice = layers.lookup(token_input(1), np.ones((1, 1, 1), np.float32))
     for dilation, rest in ((1, []), (3, ["DepthwiseConv"])):
         output = layers.layer_norm(depthwise(x, dilation), *values(2, 2, 5), 1e-6, choice)
         assert sorted(fused_ops(output)) == [*rest, "LayerNorm", "Lookup"]
@@ -137,7 +137,7 @@ def test_a_group_norm_absorbs_one_silu(x):
 
 
 def test_noise_is_made_where_it_is_added(x):
-    noise = layers.noise(x, 0, 1, 0).stored(wide=True)
+    noise = layers.noise(token_input(2), 1, 0)
     assert fused_ops(x + noise * x) == ["Noise"]
     assert fused_ops(x + x * noise + noise) == ["Noise", "Binary", "Binary", "Binary"]
 

@@ -9,9 +9,8 @@ from vocoder import Vocoder, VocoderError
 from vocoder.common.arrays import snr
 from vocoder.inputs.codebooks import Codebooks
 from vocoder.inputs.kind import InputOptions
-from vocoder.inputs.levels import Levels
+from vocoder.inputs.levels import Levels, noise_keys
 from vocoder.inputs.mels import Mels
-from vocoder.inputs.noise_keys import noise_keys
 from vocoder.mel.recipe import MelRecipe
 
 SINGLE = Codebooks(24_000, 320, 100, (1,), codebooks_lead=True)
@@ -20,7 +19,7 @@ DAC = Codebooks(44_100, 512, 100, (1, 2, 3))
 ENCODEC = Codebooks(24_000, 320, 100, (2, 4), tells_count=True, codebooks_lead=True)
 SNAC = Levels(24_000, 512, 100, (4, 2, 1), window=1, noisy=False)
 ATTENTIVE = Levels(24_000, 512, 100, (4, 2, 1), window=8, noisy=True)
-MELS = Mels(MelRecipe(22_050, 1024, 256, 1024, 80, 0, 8000))
+MELS = Mels.of(MelRecipe(22_050, 1024, 256, 1024, 80, 0, 8000))
 
 TOKENS = np.arange(20).reshape(2, 10)
 CUBE = np.arange(40).reshape(4, 2, 5)
@@ -28,7 +27,10 @@ LEVELS = [[1], [2, 3], [4, 5, 6, 7]]
 
 
 def features(kind, value, lengths=None, **options):
-    return [clip.tolist() for clip in kind.batch(value, InputOptions(**options), lengths).clips]
+    return [
+        np.vstack(list(clip.read().values())).tolist()
+        for clip in kind.batch(value, InputOptions(**options), lengths).clips
+    ]
 
 
 def test_unused_codebooks_are_absent_and_the_count_is_told():
@@ -130,7 +132,9 @@ def test_a_refused_push_changes_nothing():
         feed.check_end(4)
     parts = [first, feed.accept([[], [], []], 4), feed.accept([[level] for level in LEVELS], 4)]
     feed.check_end(8)
-    assert [np.hstack(parts).tolist()] == features(ATTENTIVE, whole, seed=3)
+    assert [np.hstack([np.vstack(list(part.values())) for part in parts]).tolist()] == features(
+        ATTENTIVE, whole, seed=3
+    )
 
 
 @pytest.mark.parametrize(("push", "message"), [(TOKENS[:1], "began with 2"), ([TOKENS] * 2, "one clip")])
@@ -141,7 +145,7 @@ def test_a_stream_keeps_its_shape(push, message):
         feed.accept(push, 10)
 
 
-def test_noise_keys_are_exact_floats_that_never_repeat():
+def test_noise_keys_never_repeat():
     keys = np.hstack([noise_keys(seed, 0, 5000) for seed in (0, 1, (1 << 64) - 1)])
     assert keys.max() < 1 << 24 and np.unique(keys, axis=1).shape == (2, 15_000)
     assert np.array_equal(noise_keys(1, 2040, 20), keys[:, 7040:7060])

@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from vocoder.errors import VocoderError
-from vocoder.jobs.naming import ARRAY_SUFFIXES, AUDIO_SUFFIXES, Naming, Task, refuse_collisions
-
-MELS = Naming(ARRAY_SUFFIXES, ".wav")
+from vocoder.formats.audio_file import write_audio
+from vocoder.formats.wav import AudioFormat
+from vocoder.jobs.plan import DECODE, RESYNTH, Task, plan, refuse_collisions
 
 
 @pytest.fixture(autouse=True)
@@ -16,8 +16,8 @@ def corpus(tmp_path, monkeypatch):
         Path(name).touch()
 
 
-def targets(inputs, folder, naming=MELS):
-    tasks = naming.into_folder([Path(name) for name in inputs.split()], folder and Path(folder))
+def targets(inputs, folder, naming=DECODE):
+    tasks = plan([Path(name) for name in inputs.split()], folder and f"{folder}/", naming).tasks
     return [task.target.as_posix() for task in tasks]
 
 
@@ -29,7 +29,6 @@ def targets(inputs, folder, naming=MELS):
         ("c/top.mel c/a c/b", "out", ["out/top.wav", "out/a/x.wav", "out/b/x.v2.wav"]),
         ("c/b/x.txt", "out", ["out/x.wav"]),
         ("c/top.mel c/top.mel", None, ["c/top.wav"]),
-        ("c/top.mel c/top.wav", None, ["c/top.wav"]),
         ("c", "c/b", ["c/b/top.wav", "c/b/a/x.wav"]),
         ("c/a", "c/a", ["c/a/x.wav"]),
     ],
@@ -39,9 +38,12 @@ def test_names(inputs, folder, expected):
 
 
 def test_earlier_outputs_are_not_inputs():
-    for name in ("c/x.flac", "c/x.resynth.wav"):
-        Path(name).touch()
-    assert targets("c", None, Naming(AUDIO_SUFFIXES, ".resynth.wav")) == ["c/x.resynth.wav"]
+    Path("c/x.flac").touch()
+    for name in ("c/x.resynth.wav", "c/top.wav"):
+        with write_audio(Path(name), AudioFormat(8000), fingerprint="f00d"):
+            pass
+    assert targets("c/top.mel c/top.wav", None) == ["c/top.wav"]
+    assert targets("c", None, RESYNTH) == ["c/top.resynth.wav", "c/x.resynth.wav"]
 
 
 def test_linked_folders_are_followed_once():
@@ -64,5 +66,6 @@ def test_a_batch_item_collides_only_if_it_exists(other, items, clash):
 
 def test_an_input_is_recognised_through_a_link():
     Path("alias").symlink_to("c")
+    Path("c/top.wav").touch()
     with pytest.raises(VocoderError, match="also an input"):
-        refuse_collisions([Task(Path("c/top.mel"), Path("alias/top.mel"))], lambda source: 1)
+        refuse_collisions(plan([Path("c/top.wav")], "alias/top.wav", RESYNTH).tasks, lambda source: 1)

@@ -3,7 +3,7 @@ from functools import partial
 
 import pytest
 
-from vocoder.jobs.overlap import reading_ahead, writing_behind
+from vocoder.jobs.pipeline import reading_ahead, writing_behind
 
 
 def test_reading_runs_ahead_by_its_depth_and_no_further():

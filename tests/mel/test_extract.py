@@ -97,6 +97,9 @@ def test_the_shortest_audio_is_what_upstream_can_reflect(recipes, name, least, f
         (np.append(AUDIO, np.nan), 22050, "NaN"),
         (np.zeros((2, 2, 999)), 22050, "shape"),
         (PCM.astype(np.uint8), 22050, "uint8"),
+        (np.stack([AUDIO] * 3), 22050, "mel_batch"),
+        (PCM.astype(np.float32), 22050, "divide them by 32768"),
+        (PCM.astype(np.int32), 22050, "16-bit samples in 32-bit integers"),
         (AUDIO, 1, "sample rate of 1 Hz"),
     ],
 )

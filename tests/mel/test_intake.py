@@ -7,7 +7,6 @@ import pytest
 from vocoder.errors import VocoderError
 from vocoder.inputs.kind import InputOptions
 from vocoder.inputs.mels import Mels
-from vocoder.mel.intake import MelIntake
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -38,7 +37,7 @@ class OnlyDlpack:
 
 
 def prepare_clips(mel, recipe, lengths=None, **options):
-    return Mels(recipe).batch(mel, InputOptions(**options), lengths).clips
+    return [clip.read()["mel"] for clip in Mels.of(recipe).batch(mel, InputOptions(**options), lengths).clips]
 
 
 @pytest.fixture
@@ -87,10 +86,13 @@ def test_wrong_lengths_are_refused(recipe, lengths):
 
 def test_layout_settles_a_square_mel(recipe):
     square = np.tile(MEL, 4)[:, :80]
-    with pytest.raises(VocoderError, match="--layout"):
-        prepare_clips(square, recipe)
-    np.testing.assert_array_equal(prepare_clips(square, recipe, layout="bands-first")[0], square)
-    np.testing.assert_array_equal(prepare_clips(square.T, recipe, layout="frames-first")[0], square)
+    square = square[::-1].T.copy()  # whatever its content looks like
+    np.testing.assert_array_equal(
+        prepare_clips(square, recipe, layout="bands-first", mel_scale="as-is")[0], square
+    )
+    np.testing.assert_array_equal(
+        prepare_clips(square.T, recipe, layout="frames-first", mel_scale="as-is")[0], square
+    )
 
 
 @pytest.mark.parametrize(
@@ -135,8 +137,8 @@ def test_as_is_skips_the_check(recipe):
 
 
 def test_frames_are_numbered_across_blocks(recipe):
-    intake = MelIntake(recipe)
-    intake.accept(MEL)
-    assert intake.accept(MEL[:, :0]).shape == (80, 0)
+    intake = Mels.of(recipe).feed(InputOptions())
+    intake.accept(MEL, 0)
+    assert intake.accept(MEL[:, :0], 23)["mel"].shape == (80, 0)
     with pytest.raises(VocoderError, match="frame 25 "):
-        intake.accept(np.where(np.arange(23) == 2, -np.inf, MEL))
+        intake.accept(np.where(np.arange(23) == 2, -np.inf, MEL), 23)

@@ -1,4 +1,4 @@
-"""With `-s`, the tests on recordings print the counts in docs/files.md."""
+"""With `-s`, the tests on recordings print how often the check errs."""
 
 import warnings
 from collections import Counter
@@ -6,13 +6,15 @@ from collections import Counter
 import numpy as np
 import pytest
 import soundfile
+import soxr
+from scipy import ndimage
 
 from vocoder.errors import VocoderError, VocoderWarning
-from vocoder.formats.mel_file import open_mel
 from vocoder.inputs.kind import InputOptions
 from vocoder.inputs.mels import Mels
 from vocoder.mel.extract import extract
-from vocoder.mel.intake import MelIntake
+from vocoder.mel.plausibility import is_scrambled, looks_bands_first
+from vocoder.mel.recipe import filterbank, hann_window
 
 RATE = 24000
 TIME = np.arange(RATE) / RATE
@@ -37,11 +39,11 @@ SIGNALS = {
 MODELS = ["hifigan", "bigvgan_24khz", "bigvgan_44khz", "vocos_24khz", "speecht5"]
 
 
-def judge(mel, recipe):
+def judge(mel, recipe, scale="auto"):
     """The outcome and its message."""
     with warnings.catch_warnings(action="error"):
         try:
-            Mels(recipe).batch(mel, InputOptions("bands-first"))
+            Mels.of(recipe).batch(mel, InputOptions("bands-first", scale)).clips[0].read()
         except VocoderError as error:
             return "refused", str(error)
         except VocoderWarning as warning:
@@ -70,7 +72,7 @@ def wrong_kinds(samples, rate, recipes):
         "normalised for Vocos": ((vocos_mel - vocos_mel.mean()) / vocos_mel.std(), vocos, "normalised"),
         "Vocos for BigVGAN": (vocos_mel, bigvgan, "like a Vocos mel"),
         "BigVGAN for Vocos": (mel, vocos, "like a BigVGAN"),
-        "audio in 16-bit units": (extract(samples * 32768, rate, bigvgan), bigvgan, "scaled to ±1"),
+        "audio in 16-bit units": (mel + np.log(32768, dtype=np.float32), bigvgan, "scaled to ±1"),
     }
 
 
@@ -103,16 +105,17 @@ def test_wrong_kinds_are_caught_with_their_cause(recipes):
 
 def test_a_stream_of_single_frames_warns_once(recipes):
     mel = extract(VOICE[3000:], RATE, recipes["hifigan"]) - 9
-    intake = MelIntake(recipes["hifigan"])
+    intake = Mels.of(recipes["hifigan"]).feed(InputOptions())
     with pytest.warns(VocoderWarning, match="below the model's floor") as caught:
-        for frame in np.split(mel, mel.shape[1], axis=1):
-            intake.accept(frame)
+        for index, frame in enumerate(np.split(mel, mel.shape[1], axis=1)):
+            intake.accept(frame, index)
     assert len(caught) == 1
 
 
 @pytest.mark.filterwarnings("error")
 def test_mels_made_by_other_tools_pass(data, recipes):
-    shapes = [open_mel(path, recipes["hifigan"])[0].read().shape for path in sorted(data.glob("mels/*"))]
+    takes = Mels.of(recipes["hifigan"])
+    shapes = [takes.open(path, InputOptions())[0].read()["mel"].shape for path in sorted(data.glob("mels/*"))]
     assert shapes == [(80, 164), (80, 238), (80, 780)]
 
 
@@ -139,3 +142,75 @@ def test_wrong_kinds_of_recordings_are_caught(recordings, recipes):
     for name, outcomes in counts.items():
         print(f"\n{name}: {dict(outcomes)}", end="")
     assert {name for name, outcomes in counts.items() if outcomes["passed"]} <= {"normalised for Vocos"}
+
+
+def power_mel(samples, rate, recipe):
+    """As librosa's melspectrogram gives by default."""
+    mono = soxr.resample(samples.reshape(len(samples), -1).mean(axis=1), rate, recipe.sample_rate)
+    frames = np.lib.stride_tricks.sliding_window_view(mono, recipe.n_fft)[:: recipe.hop]
+    return filterbank(recipe) @ np.abs(np.fft.rfft(frames * hann_window(recipe))).T ** 2 + 1e-10
+
+
+def test_a_power_mel_is_named_and_gets_no_advice_to_convert(recordings, recipes):
+    for samples, rate in recordings:
+        power = power_mel(samples, rate, recipe := recipes["hifigan"])
+        for scale, mel in {
+            "linear": power,
+            "db": 10 * np.log10(power),
+            "ln": np.log(power.clip(1e-5)),
+        }.items():
+            for declared in ("auto", scale):
+                message = judge(mel, recipe, declared)[1]
+                assert "power mel" in message and f"--mel-scale {scale}" not in message, (scale, declared)
+
+
+def test_advice_to_declare_a_scale_leads_to_the_right_mel(recordings, recipes):
+    for samples, rate in recordings:
+        mel = extract(samples, rate, recipe := recipes["hifigan"])
+        for scale, given in {"linear": np.exp(mel), "db": mel * 20 / np.log(10)}.items():
+            assert f"--mel-scale {scale}" in judge(given, recipe)[1]
+            assert judge(given, recipe, scale) == ("passed", "")
+
+
+@pytest.mark.parametrize("scale", ["ln", "db", "linear"])
+@pytest.mark.parametrize("model", MODELS)
+def test_a_mel_of_16_bit_units_is_refused_on_any_scale(recipes, model, scale):
+    mel = extract(VOICE, RATE, recipe := recipes[model]).astype(float)
+    linear = 32768 * (10**mel if recipe.log == "log10" else np.exp(mel))
+    given = {"linear": linear, "ln": np.log(linear), "db": 20 * np.log10(linear)}[scale]
+    assert judge(given, recipe, scale)[0] == "refused"
+    outcome, message = judge(given, recipe)
+    assert outcome == "refused" and f"--mel-scale {scale}" not in message
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_predicted_smoothed_and_mostly_silent_mels_draw_no_warning(recordings, recipes, model):
+    random, recipe = np.random.default_rng(0), recipes[model]
+    for samples, rate in recordings:
+        mel, second = extract(samples, rate, recipe), samples.reshape(len(samples), -1)[:rate, 0]
+        smoothed = [ndimage.gaussian_filter(mel, sigma) for sigma in (1, 2, (0, 3), (3, 0))]
+        pauses = [random.normal(0, level, 5 * rate) for level in (0, 1e-4, 1e-3)]
+        silent = [extract(np.concatenate([pause, second, pause]), rate, recipe) for pause in pauses]
+        for index, given in enumerate([*smoothed, smoothed[0] + random.normal(0, 0.2, mel.shape), *silent]):
+            assert judge(given, recipe) == ("passed", ""), index
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_square_mels_content_mostly_tells_its_axes_and_never_errs(recordings, recipes, model):
+    verdicts, bands = Counter(), recipes[model].bands
+    for samples, rate in recordings:
+        mel = extract(samples, rate, recipes[model])
+        for square in (mel[:, start : start + bands] for start in range(0, mel.shape[1] - bands, 11)):
+            verdicts[looks_bands_first(square), looks_bands_first(square.T)] += 1
+    print(f"\n{model}: {dict(verdicts)}")
+    assert set(verdicts) <= {(True, False), (None, None)} and verdicts[True, False] > 0.7 * verdicts.total()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_scrambled_frames_are_told_from_real_ones(recordings, recipes, model):
+    for samples, rate in recordings:
+        mel = extract(samples, rate, recipes[model])
+        assert is_scrambled(np.ascontiguousarray(mel).reshape(mel.shape[::-1]).T)
+        assert not any(
+            is_scrambled(mel[:, at : at + n]) for n in (20, 32, 256) for at in range(0, mel.shape[1], 9)
+        )

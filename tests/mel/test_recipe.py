@@ -5,14 +5,6 @@ import pytest
 from vocoder.errors import VocoderError
 
 
-def test_differences_name_each_field_with_both_values(recipes):
-    assert recipes["hifigan"].differences(recipes["speechbrain"]) == {
-        "padding": ("same", "center"),
-        "epsilon": (1e-9, 0.0),
-    }
-    assert recipes["hifigan"].differences(replace(recipes["hifigan"], fmax=8000.0)) == {}
-
-
 @pytest.mark.parametrize(
     ("field", "value"),
     [
@@ -23,6 +15,7 @@ def test_differences_name_each_field_with_both_values(recipes):
         ("bands", "80"),
         ("fmin", 9000),
         ("floor", 0),
+        ("scale", "bark"),
     ],
 )
 def test_values_out_of_range_are_refused_by_name(recipes, field, value):

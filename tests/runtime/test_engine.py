@@ -185,3 +185,30 @@ def test_200_loads_leak_nothing(folder, device, request):
     assert heap < 2 << 20  # lavapipe itself keeps 4 KB per device
     assert objects < 1000
     assert files <= 0 and threads <= 0
+
+
+@pytest.mark.parametrize("stage", [1, 2])
+def test_only_the_stage_that_needs_fp32_gets_it(seeded, as_real_gpu, stage):
+    def offset(tensors):
+        """One channel lies so far from zero that fp16 loses its signal, and the next layer takes that off."""
+        tensors[f"ups.{stage - 1}.bias"][0] += 300
+        for name in (
+            name for name in tensors if name.startswith(f"resblocks.{stage - 1}.") and name.endswith("weight")
+        ):
+            tensors[name][:, 0] = 0
+        following = tensors["ups.1.weight"].swapaxes(0, 1) if stage == 1 else tensors["conv_post.weight"]
+        following[:, 0] = 0
+        following[:, 0, 2:4] = 0.3
+        tensors["ups.1.bias" if stage == 1 else "conv_post.bias"] -= 90 * (stage)
+
+    shape = {
+        "upsample_initial_channel": 32,
+        "upsample_rates": [2, 2],
+        "upsample_kernel_sizes": [4, 4],
+        "hop_size": 4,
+    }
+    folder = seeded("hifigan_v3", offset, resblock_kernel_sizes=[3], resblock_dilation_sizes=[[1]], **shape)
+    mel, expected = on_cpu(folder)
+    with Vocoder.load(folder) as model:
+        assert model.precision == "fp16" and model.notes[0].endswith(f"kept in fp32: {stage}")
+        assert snr(expected, model.decode(mel)) > 40

@@ -41,7 +41,7 @@ def test_a_fork_during_another_threads_decode(small_bigvgan):
         mel = model.takes.example(20)
         expected = model.decode(mel)
 
-        def stall(pieces, check):
+        def stall(pieces):
             inside.set()
             forked.wait()
             return []

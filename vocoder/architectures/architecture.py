@@ -1,10 +1,12 @@
 """What every model family provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from vocoder.architectures.weights import Weights
+from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
-from vocoder.graph.node import Graph, Node, graph_input
+from vocoder.graph.node import Graph, Node
 from vocoder.inputs.kind import InputKind
 from vocoder.inputs.mels import Mels
 from vocoder.mel.recipe import MelRecipe
@@ -13,15 +15,22 @@ from vocoder.mel.recipe import MelRecipe
 class Architecture(ABC):
     family: str
     takes: InputKind
+    audio_channels = 1
     unused: str | None = None  # matches the start of the names of tensors that decoding does not need
 
     @abstractmethod
-    def forward(self, features: Node, weights: Weights) -> Node:
-        """[frames, channels] to [samples, 1]."""
+    def forward(self, x: Node, weights: Weights) -> Node:
+        """From `takes.node()` to [samples, audio channels]."""
 
     @abstractmethod
     def summary(self) -> dict[str, object]:
         """The settings that tell this model from others of its family."""
+
+    def check_recipe(self, stored: Callable[[str], dict[str, Floats]]) -> None:  # noqa: B027
+        """Makes the recipe unknown if the checkpoint contradicts it.
+
+        `stored` reads the tensors with a prefix.
+        """
 
     @property
     def recipe(self) -> MelRecipe:
@@ -35,6 +44,6 @@ class Architecture(ABC):
 
     def build(self, weights: Weights) -> Graph:
         """The graph of primitive ops. Every tensor in `weights` must have a place in it."""
-        graph = Graph(self.forward(graph_input(self.takes.channels), weights))
+        graph = Graph(self.forward(self.takes.node(), weights))
         weights.check_all_used()
         return graph

@@ -16,8 +16,6 @@ class BigVgan(Generator):
         super().__init__(settings)
         self.activation = settings.choice("activation", ("snake", "snakebeta"))
         self.log_scale = settings.flag("snake_logscale")
-        self.final_tanh = settings.flag("use_tanh_at_final", True)
-        self.final_bias = settings.flag("use_bias_at_final", True)
 
     def activate(self, x: Node, weights: Weights, name: str) -> Node:
         alpha = weights.take(f"{name}.act.alpha", x.channels)

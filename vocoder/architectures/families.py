@@ -1,15 +1,18 @@
 """Tells a model's family from its config."""
 
+import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.bigvgan import BigVgan
-from vocoder.architectures.dac import Dac, TransformersDac
+from vocoder.architectures.dac import Dac, ParlerDac, TransformersDac
 from vocoder.architectures.hifigan import HifiGan, SpeechBrainHifiGan, SpeechT5HifiGan
+from vocoder.architectures.mel_settings import OUR_NAMES
 from vocoder.architectures.settings import Settings
 from vocoder.architectures.snac import Snac
-from vocoder.architectures.vocos import Vocos, class_name, model_settings
+from vocoder.architectures.vocos import Vocos, model_settings
 from vocoder.architectures.vocos_encodec import VocosEncodec
 from vocoder.architectures.wavtokenizer import TransformersWavTokenizer, WavTokenizer
 
@@ -17,30 +20,98 @@ from vocoder.architectures.wavtokenizer import TransformersWavTokenizer, WavToke
 _SNAC_KEYS = ("vq_strides", "attn_window_size", "depthwise")
 _DAC_KEYS = ("decoder_rates", "decoder_dim", "n_codebooks")
 _WAVTOKENIZER_KEYS = ("vq_bins", "num_quantizers", "dowmsamples")  # upstream's spelling
+_UNSUPPORTED = {
+    "gen_istft_n_fft": "an iSTFTNet vocoder",
+    "istft_params": "a HiFT vocoder",
+    "generator_model_params": "a vocoder of Coqui TTS",
+    "generator_params": "a vocoder of ParallelWaveGAN or ESPnet",
+}
+_INCLUDES = ("$include", "base_config", "_base_", "defaults", "include", "extends")
+_TRANSFORMERS_CLASSES = (
+    "SpeechT5HifiGan",
+    "FastSpeech2ConformerHifiGan",
+    "DacModel",
+    "DACModel",
+    "WavTokenizerModel",
+)
 
 
-def read_architecture(config: Mapping[str, Any], source: str) -> Architecture:
-    """`source` is the config's path, or the name of its catalog entry."""
-    settings = Settings(config, source)
-    if "gen_istft_n_fft" in settings or "istft_params" in settings:
-        settings.refuse("this is an iSTFTNet or HiFT vocoder, which is not supported")
-    training = config.get("model")
+def read_architecture(
+    config: Mapping[str, Any], source: str, changes: Mapping[str, Any] | None = None
+) -> Architecture:
+    """`source` is the config's path, or the name of its catalog entry. `changes` are the user's settings."""
+    names = {key: OUR_NAMES.get(key, key) for key in changes or {}}
+    values, given = copy.deepcopy(dict(config)), {}
+    for key, value in (changes or {}).items():
+        if key in OUR_NAMES or key == "upsampler_padding":
+            given[names[key]] = value
+        else:
+            _set(values, key, value)
+    settings = Settings(values, source, given)
+    _refuse_other_code(settings)
+    architecture = _family(settings)
+    if idle := [key for key, name in names.items() if name not in settings.read]:
+        settings.refuse(
+            f"`{idle[0]}` was set, but this {architecture.family} model has no such setting. Check its name"
+        )
+    return architecture
+
+
+def _set(values: dict[str, Any], path: str, value: Any) -> None:
+    """Dots lead into sections."""
+    section, _, rest = path.partition(".")
+    if rest and isinstance(values.get(section), dict):
+        _set(values[section], rest, value)
+    else:
+        values[path] = value
+
+
+def _refuse_other_code(settings: Settings) -> None:
+    """Refuses a config that tells of a model which would load, but compute something else."""
+    for key, model in _UNSUPPORTED.items():
+        if key in settings:
+            settings.refuse(f"this is {model}, which is not supported")
+    for key in _INCLUDES:
+        if settings.get(key, None):
+            settings.refuse(
+                f"its `{key}` names other files, which are not read. Copy their settings into it, and remove "
+                f"`{key}`"
+            )
+    for key in ("architectures", "auto_map", "_target_", "class_path"):
+        named = settings.get(key, None)
+        if named and not (isinstance(named, list) and all(name in _TRANSFORMERS_CLASSES for name in named)):
+            settings.refuse(
+                f"its `{key}` is {named!r:.100}, whose code is not known here. If that really is the stock "
+                f"code, pass --set {key}=null"
+            )
+    for key in map(str, settings.values):
+        if ("causal" in key and settings.get(key)) or (
+            key == "padding_mode" and settings.get(key) != "zeros"
+        ):
+            settings.refuse(
+                f"`{key}` is {settings.get(key)!r:.40}, which is a fork's setting and not supported"
+            )
+
+
+def _family(settings: Settings) -> Architecture:
+    kind, training = settings.get("model_type", None), settings.values.get("model")
     if "backbone" in settings or (isinstance(training, Mapping) and "init_args" in training):
-        return _vocos_relative(model_settings(settings))(settings)
-    if config.get("model_type") == "wavtokenizer":
+        return _vocos_relative(model_settings(settings))(model_settings(settings))
+    if kind == "wavtokenizer":
         return TransformersWavTokenizer(settings)
-    if config.get("model_type") == "dac":
-        return TransformersDac(settings)
+    if kind == "dac":
+        return (ParlerDac if "num_codebooks" in settings else TransformersDac)(settings)
     like_snac = "decoder_rates" in settings and "sampling_rate" in settings  # DAC says `sample_rate`
     if like_snac or any(key in settings for key in _SNAC_KEYS):
         return Snac(settings)
-    if prefixed := [key for key in config if str(key).startswith("DAC.")]:  # a training config
-        return Dac(Settings({key.removeprefix("DAC."): config[key] for key in prefixed}, source))
-    if any(key in settings for key in _DAC_KEYS):
-        return Dac(settings)
+    training = {key[4:]: value for key, value in settings.values.items() if str(key).startswith("DAC.")}
+    if training or any(key in settings for key in _DAC_KEYS):
+        return Dac(replace(settings, values=training, path="DAC.") if training else settings)
+    if isinstance(generator := settings.values.get("generator"), Mapping) and "upsample_factors" in generator:
+        return SpeechBrainHifiGan(settings.section("generator"), settings)
     if "upsample_factors" in settings:
-        return SpeechBrainHifiGan(settings)
-    if config.get("model_type") in ("speecht5_hifigan", "hifigan"):
+        return SpeechBrainHifiGan(settings, settings)
+    if kind in ("speecht5_hifigan", "hifigan"):
         return SpeechT5HifiGan(settings)
     if "activation" in settings or "snake_logscale" in settings:
         return BigVgan(settings)
@@ -54,9 +125,9 @@ def read_architecture(config: Mapping[str, Any], source: str) -> Architecture:
 
 def _vocos_relative(settings: Settings) -> type[Vocos]:
     """WavTokenizer is a fork that kept Vocos's class names, in a package called `decoder`."""
-    if class_name(settings, "feature_extractor") != "EncodecFeatures":
+    extractor = settings.section("feature_extractor", {})
+    if not str(extractor.get("class_path", "")).endswith("EncodecFeatures"):
         return Vocos
-    extractor = settings.section("feature_extractor")
     arguments = extractor.section("init_args", {})
     in_fork = "decoder." in str(extractor.get("class_path"))
     return WavTokenizer if in_fork or any(key in arguments for key in _WAVTOKENIZER_KEYS) else VocosEncodec

@@ -4,15 +4,23 @@ from abc import abstractmethod
 from functools import reduce
 
 from vocoder.architectures.architecture import Architecture
-from vocoder.architectures.settings import MAX_CHANNELS, MAX_RATE, MAX_TAPS, Settings, checked_hop
+from vocoder.architectures.mel_settings import mel_keys, read_mels, read_sample_rate
+from vocoder.architectures.settings import MAX_CHANNELS, MAX_TAPS, Settings, checked_hop
 from vocoder.architectures.weights import Weights
 from vocoder.graph import layers
 from vocoder.graph.node import Node
 from vocoder.graph.stencil import Edge
 from vocoder.inputs.mels import Mels
-from vocoder.mel.recipe import MelRecipe
 
 MAX_DILATION = 256
+_AUTHORS_MEL = {
+    "scale": "slaney",
+    "norm": "area",
+    "padding": "same",
+    "epsilon": 1e-9,
+    "log": "ln",
+    "floor": 1e-5,
+}
 
 
 class Generator(Architecture):
@@ -21,8 +29,6 @@ class Generator(Architecture):
     rates_key = "upsample_rates"
     layer_suffix = ""
     edge: Edge = "zero"
-    final_bias = True
-    final_tanh = True
 
     def __init__(self, settings: Settings) -> None:
         self.channels = settings.integer("upsample_initial_channel", MAX_CHANNELS)
@@ -31,10 +37,13 @@ class Generator(Architecture):
         self.block_taps = settings.integers("resblock_kernel_sizes", MAX_TAPS)
         self.block_dilations = settings.integer_lists("resblock_dilation_sizes", MAX_DILATION)
         self.block_type = self.read_block_type(settings)
+        self.final_tanh = settings.flag("use_tanh_at_final", True)
+        self.final_bias = settings.flag("use_bias_at_final", True)
         if fault := self._fault():
             settings.refuse(f"{fault}. Correct the config")
         self.hop = checked_hop(settings, self.channels, self.rates)
-        self.takes = Mels(self.read_recipe(settings))
+        self.exact_length = self.read_exact_length(settings)
+        self.takes = self.read_input(settings)
 
     def _fault(self) -> str | None:
         if len(self.rates) != len(self.upsample_sizes) or len(self.block_taps) != len(self.block_dilations):
@@ -48,20 +57,16 @@ class Generator(Architecture):
     def read_block_type(self, settings: Settings) -> str:
         return settings.choice("resblock", ("1", "2"))
 
-    def read_recipe(self, settings: Settings) -> MelRecipe:
-        if settings.get("hop_size") != self.hop:
-            settings.refuse(f"`hop_size` is not {self.hop}, the product of the upsampling rates. Correct it")
-        rate = settings.integer("sampling_rate", MAX_RATE)
-        return MelRecipe(
-            sample_rate=rate,
-            n_fft=settings.get("n_fft"),
-            hop=self.hop,
-            window=settings.get("win_size"),
-            bands=settings.get("num_mels"),
-            fmin=settings.get("fmin"),
-            fmax=settings.get("fmax") or rate / 2,
-            epsilon=1e-9,
-        )
+    def read_exact_length(self, settings: Settings) -> bool:
+        """Where a kernel exceeds its rate by an odd number, the authors' upsampler gives one row too many."""
+        return settings.user().choice("upsampler_padding", ("original", "exact"), "original") == "exact"
+
+    def read_input(self, settings: Settings) -> Mels:
+        stated = mel_keys(settings)
+        settings.read.update(stated)
+        # Projects that leave the mel out of the config make it with code of their own.
+        convention = _AUTHORS_MEL if "n_fft" in stated else {}
+        return read_mels(settings, stated, convention, read_sample_rate(settings, stated), self.hop)
 
     @abstractmethod
     def activate(self, x: Node, weights: Weights, name: str) -> Node: ...
@@ -69,20 +74,24 @@ class Generator(Architecture):
     @abstractmethod
     def upsample(self, x: Node, weights: Weights, stage: int) -> Node: ...
 
-    def forward(self, mel: Node, weights: Weights) -> Node:
-        x = self.conv(mel, weights, "conv_pre", self.channels, 7)
+    def forward(self, x: Node, weights: Weights) -> Node:
+        x = self.conv(x, weights, "conv_pre", self.channels, 7)
         count = len(self.block_taps)
         for stage in range(len(self.rates)):
             x = self.upsample(x, weights, stage)
             blocks = [self.block(x, weights, f"resblocks.{stage * count + j}", j) for j in range(count)]
             x = reduce(Node.__add__, blocks) * (1 / count) if count > 1 else blocks[0]
         x = self.activate(x, weights, "activation_post")
-        x = self.conv(x, weights, "conv_post", 1, 7, bias=self.final_bias)
+        x = self.conv(x, weights, "conv_post", self.audio_channels, 7, bias=self.final_bias)
         return x.unary("tanh" if self.final_tanh else "clamp")
 
     def block(self, x: Node, weights: Weights, name: str, index: int) -> Node:
         taps = self.block_taps[index]
         for m, dilation in enumerate(self.block_dilations[index]):
+            # The authors' blocks have three units, or two of type 2, however many dilations a config lists.
+            first = f"{name}.convs1.{m}" if self.block_type == "1" else f"{name}.convs.{m}"
+            if m == (3 if self.block_type == "1" else 2) and not weights.has(first):
+                break
             if self.block_type == "1":
                 y = self.activate(x, weights, f"{name}.activations.{2 * m}")
                 y = self.conv(y, weights, f"{name}.convs1.{m}", x.channels, taps, dilation)
@@ -105,7 +114,8 @@ class Generator(Architecture):
     def conv_transposed(self, x: Node, weights: Weights, name: str, stage: int) -> Node:
         layer, rate, size = name + self.layer_suffix, self.rates[stage], self.upsample_sizes[stage]
         weight = weights.kernel(layer, x.channels, x.channels // 2, size)
-        y = layers.conv_transposed(x, weight, rate, trim=(size - rate) // 2).named(name)
+        extend = (size - rate) % 2 if self.exact_length else 0
+        y = layers.conv_transposed(x, weight, rate, (size - rate) // 2 + extend, extend).named(name)
         return y + weights.take(f"{layer}.bias", y.channels)
 
     def summary(self) -> dict[str, object]:

@@ -1,17 +1,49 @@
-"""HiFi-GAN (Kong, Kim and Bae, 2020), as its authors, SpeechT5 and SpeechBrain publish it."""
+"""HiFi-GAN (Kong, Kim and Bae, 2020), as its authors, transformers and SpeechBrain publish it."""
+
+from pathlib import Path
 
 from vocoder.architectures.generator import Generator
+from vocoder.architectures.mel_settings import mel_keys, read_mels, read_sample_rate
 from vocoder.architectures.settings import Settings
 from vocoder.architectures.weights import Weights
 from vocoder.graph import layers
 from vocoder.graph.node import Node
-from vocoder.mel.recipe import MelRecipe
+from vocoder.inputs.mels import Mels
+
+_SLOPE_KEYS = ("leaky_relu_slope", "lrelu_slope", "LRELU_SLOPE", "negative_slope")
+_CENTRED_MEL = {"scale": "slaney", "norm": "area", "padding": "center", "log": "ln", "floor": 1e-5}
+_PUBLISHED_MEL = _CENTRED_MEL | {"n_fft": 1024, "window": 1024, "fmin": 0, "fmax": 8000}
+_SPEECHT5_MEL = _PUBLISHED_MEL | {"fmin": 80, "fmax": 7600, "log": "log10", "floor": 1e-10}
+# Their configs state no sample rate or recipe.
+_SPEECHBRAIN_RATES = {
+    "tts-hifigan-ljspeech": 22_050,
+    "tts-hifigan-libritts-22050hz": 22_050,
+    "tts-hifigan-libritts-16khz": 16_000,
+}
 
 
 class HifiGan(Generator):
     family = "HiFi-GAN"
     upsampler = "ups"
-    slope = 0.1
+    has_odd_rate_fork = True
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self.slope = next((settings.number(key) for key in _SLOPE_KEYS if key in settings), 0.1)
+
+    def read_exact_length(self, settings: Settings) -> bool:
+        odd = [
+            rate
+            for rate, size in zip(self.rates, self.upsample_sizes, strict=True)
+            if rate % 2 and size == 2 * rate
+        ]
+        if odd and self.has_odd_rate_fork and "upsampler_padding" not in settings.given:
+            settings.refuse(
+                f"projects pad an upsampler of rate {odd[0]} in two ways, and a config does not say which. "
+                "If the model's code has `output_padding=u % 2`, pass --set upsampler_padding=exact. For "
+                "the authors' own code, pass --set upsampler_padding=original"
+            )
+        return super().read_exact_length(settings)
 
     def activate(self, x: Node, weights: Weights, name: str) -> Node:
         # Upstream leaves the last one at PyTorch's default slope.
@@ -22,49 +54,64 @@ class HifiGan(Generator):
 
 
 class SpeechT5HifiGan(HifiGan):
-    upsampler = "upsampler"
+    """transformers' class, which AudioLDM and others use with mels of their own."""
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self.slope = settings.number("leaky_relu_slope", 0.1)
-        self.normalise = settings.flag("normalize_before", True)
+    upsampler = "upsampler"
+    has_odd_rate_fork = False
 
     def read_block_type(self, settings: Settings) -> str:
         return "1"
 
-    def read_recipe(self, settings: Settings) -> MelRecipe:
-        rate, bands = settings.get("sampling_rate", 16_000), settings.get("model_in_dim", 80)
-        return MelRecipe(
-            rate, 1024, self.hop, 1024, bands, 80, 7600, padding="center", log="log10", floor=1e-10
+    def read_input(self, settings: Settings) -> Mels:
+        self.normalise = settings.flag("normalize_before", True)
+        stated, rate = {"model_in_dim": 80} | mel_keys(settings), read_sample_rate(settings)
+        is_speecht5 = (rate, stated["model_in_dim"], self.rates, self.normalise) == (
+            16_000,
+            80,
+            (4, 4, 4, 4),
+            True,
         )
+        return read_mels(settings, stated, _SPEECHT5_MEL if is_speecht5 else {}, rate, self.hop)
 
-    def forward(self, mel: Node, weights: Weights) -> Node:
-        mean, scale = weights.take("mean", mel.channels), weights.take("scale", mel.channels)
-        return super().forward((mel - mean) / scale if self.normalise else mel, weights)
+    def forward(self, x: Node, weights: Weights) -> Node:
+        mean, scale = weights.take("mean", x.channels), weights.take("scale", x.channels)
+        return super().forward((x - mean) / scale if self.normalise else x, weights)
 
 
 class SpeechBrainHifiGan(HifiGan):
     rates_key = "upsample_factors"
     layer_suffix = ".conv"
     edge = "reflect"
-    # Its configs state no sample rate, so the published models are known by the name in their path.
-    sample_rates = (("hifigan-ljspeech", 22_050), ("libritts-22050hz", 22_050), ("libritts-16khz", 16_000))
+    has_odd_rate_fork = False
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
-        self.final_bias = settings.flag("conv_post_bias", True)
-        self.padding = settings.integer("inference_padding", 100, default=5, least=0)
+    def __init__(self, generator: Settings, config: Settings) -> None:
+        """`generator` holds the class's arguments, and the whole `config` may describe the mel."""
+        generator.require_class("class_path", "speechbrain.lobes.models.HifiGAN.HifiganGenerator")
+        self._config = config
+        super().__init__(generator)
+        self.final_bias = generator.flag("conv_post_bias", True)
+        self.audio_channels = generator.integer("out_channels", 8, default=1)
+        self.padding = generator.integer("inference_padding", 100, default=5, least=0)
+
+    def read_input(self, settings: Settings) -> Mels:
+        config = self._config
+        stated, published_rate = mel_keys(config), _published_rate(config.source)
+        convention = _PUBLISHED_MEL if published_rate else _CENTRED_MEL if "n_fft" in stated else {}
+        rate = read_sample_rate(config, stated) or published_rate
+        return read_mels(config, stated, convention, rate, self.hop, settings.integer("in_channels", 1024))
 
     def read_block_type(self, settings: Settings) -> str:
         return settings.choice("resblock_type", ("1", "2"))
 
-    def read_recipe(self, settings: Settings) -> MelRecipe:
-        known = next((rate for name, rate in self.sample_rates if name in settings.source.lower()), None)
-        if not (rate := settings.get("sample_rate", known)):
-            settings.refuse(
-                "it does not say the model's sample rate. Add a line such as `sample_rate: 22050`"
-            )
-        return MelRecipe(rate, 1024, self.hop, 1024, settings.get("in_channels"), 0, 8000, padding="center")
+    def forward(self, x: Node, weights: Weights) -> Node:
+        return super().forward(layers.repeat_edges(x, self.padding), weights)
 
-    def forward(self, mel: Node, weights: Weights) -> Node:
-        return super().forward(layers.repeat_edges(mel, self.padding), weights)
+
+def _published_rate(source: str) -> int | None:
+    """A published model is known by its catalog name, its folder's name or its place in the hub's cache."""
+    path = Path(source).absolute()
+    names = [source.lower(), path.parent.name.lower()]
+    names += [
+        part.lower().removeprefix("models--speechbrain--") for part in path.resolve().parts if "--" in part
+    ]
+    return next((_SPEECHBRAIN_RATES[name] for name in names if name in _SPEECHBRAIN_RATES), None)

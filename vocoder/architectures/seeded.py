@@ -63,6 +63,9 @@ class SeededWeights(Weights):
                 self.made[name] *= np.resize(self._alpha_factors, shape)
         return self.made[name]
 
+    def has(self, layer: str) -> bool:
+        return True
+
     def kernel(self, layer: str, *shape: int) -> Floats:
         gain = next(gain for pattern, gain in _GAINS if re.search(pattern, layer))
         if shape[0] == 1 and layer.startswith("decoder"):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, TypeVar
 
 from vocoder.errors import VocoderError
@@ -24,20 +24,47 @@ REQUIRED: Any = object()
 class Settings:
     values: Mapping[str, Any]
     source: str  # what messages call the config
+    given: Mapping[str, Any] = field(default_factory=dict)  # the user's mel settings, under our names
+    path: str = ""  # of this section, such as "head.init_args."
+    read: set[str] = field(default_factory=set)  # every key that was asked for, so that none is set in vain
 
     def __contains__(self, key: str) -> bool:
         return key in self.values
 
     def get(self, key: str, default: Any = REQUIRED) -> Any:
+        self.read.add(self.path + key)
         if key not in self.values and default is REQUIRED:
-            self.refuse(f"it has no setting `{key}`. Use the config that the checkpoint was trained with")
+            self.refuse(
+                f"it has no setting `{key}`. Use the config that the checkpoint was trained with, "
+                f"or pass --set {self.path}{key}=VALUE"
+            )
         return self.values.get(key, default)
 
     def section(self, key: str, default: Any = REQUIRED) -> "Settings":
         values = self.get(key, default)
         if not isinstance(values, Mapping):
             self._wrong(key, "a group of settings")
-        return Settings(values, self.source)
+        return replace(self, values=values, path=f"{self.path}{key}.")
+
+    def user(self) -> "Settings":
+        return replace(self, values=self.given, path="")
+
+    def everything(self) -> Mapping[str, Any]:
+        self.read.update(f"{self.path}{key}" for key in self.values)
+        return self.values
+
+    def require_class(self, key: str, *known: str) -> None:
+        """A class of another package may have the same tensors, and compute something else with them."""
+        if (named := self.get(key, known[0])) not in known:
+            self.refuse(
+                f"`{self.path}{key}` is {named}, but only {' or '.join(known)} is supported. If its code "
+                f"really is the same, pass --set {self.path}{key}={known[0]}"
+            )
+
+    def allow_only(self, *keys: str) -> None:
+        """For the arguments of a layer, where any other would change the waveform."""
+        if others := [key for key in self.values if key not in keys]:
+            self.refuse(f"`{self.path}{others[0]}` is a fork's setting, which is not supported")
 
     def choice(self, key: str, choices: Sequence[Choice], default: Any = REQUIRED) -> Choice:
         value = self.get(key, default)

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from vocoder.architectures import modules
-from vocoder.architectures.settings import MAX_CHANNELS, MAX_RATE, MAX_TAPS, Settings
+from vocoder.architectures.mel_settings import read_sample_rate
+from vocoder.architectures.settings import MAX_CHANNELS, MAX_TAPS, Settings
 from vocoder.architectures.snake_decoder import SnakeDecoder, read_latent
 from vocoder.architectures.weights import Weights
 from vocoder.graph import layers
-from vocoder.graph.node import Node
+from vocoder.graph.node import Node, token_input
 from vocoder.inputs.levels import Levels
 from vocoder.inputs.tokens import MAX_CODEBOOK_SIZE
 
@@ -38,24 +39,23 @@ class Snac(SnakeDecoder):
             settings.refuse(
                 f"attention needs a `decoder_dim` that {HEAD_CHANNELS} divides. Correct the config"
             )
-        sample_rate = settings.integer("sampling_rate", MAX_RATE, 44_100)
         size = settings.integer("codebook_size", MAX_CODEBOOK_SIZE, 4096)
-        self.takes = Levels(sample_rate, self.hop, size, strides, self.window or 1, self.noise)
+        self.takes = Levels(read_sample_rate(settings), self.hop, size, strides, self.window or 1, self.noise)
         if self.takes.multiple > MAX_FRAME_MULTIPLE:
             settings.refuse(
                 f"its strides and window line up only after more than {MAX_FRAME_MULTIPLE} frames"
             )
 
-    def forward(self, features: Node, weights: Weights) -> Node:
+    def forward(self, x: Node, weights: Weights) -> Node:
         names = self.numbered_names(1 + self.depthwise + bool(self.window), stage_opening=2 + self.noise)
-        x = self.opening(features, weights, names)
+        x, keys = self.opening(x, weights, names), token_input(2, "noise keys")
         if self.window:
             x = self.attention(x, weights, next(names))
         for stage, rate in enumerate(self.rates):
             x = self.upsample(x, weights, names, rate, extend=rate % 2)
             if self.noise:
                 name = next(names)
-                noise = layers.noise(features, len(self.takes.strides), x.rate, stream=stage).named(name)
+                noise = layers.noise(keys, x.rate, stream=stage).named(name)
                 gain = layers.conv(x, weights.kernel(f"{name}.linear", x.channels, x.channels, 1)).named(name)
                 x = gain * noise + x
             x = self.units(x, weights, names)

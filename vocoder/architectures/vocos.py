@@ -1,19 +1,40 @@
 """Vocos (Siuzdak, 2023): a ConvNeXt backbone at the frame rate, and a head that predicts the STFT."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from vocoder.architectures import modules
 from vocoder.architectures.architecture import Architecture
-from vocoder.architectures.settings import MAX_CHANNELS, MAX_RATE, Settings
+from vocoder.architectures.mel_settings import read_mels, read_sample_rate
+from vocoder.architectures.settings import MAX_CHANNELS, Settings
 from vocoder.architectures.weights import Weights
-from vocoder.common.arrays import Floats
+from vocoder.common.arrays import Floats, snr
 from vocoder.graph import layers
 from vocoder.graph.node import Node
 from vocoder.inputs.kind import InputKind
 from vocoder.inputs.mels import Mels
-from vocoder.mel.recipe import MelRecipe
+from vocoder.mel.recipe import filterbank, periodic_hann
 
 MAX_LAYERS = 64
 MAX_FFT = 4096
 MAX_VARIANTS = 64
+_CLASSES = {
+    "backbone": "models.VocosBackbone",
+    "head": "heads.ISTFTHead",
+    "feature_extractor": "feature_extractors.EncodecFeatures",
+}
+_STOCK_MEL = {
+    "n_fft": 1024,
+    "hop": 256,
+    "window": None,
+    "bands": 100,
+    "fmin": 0,
+    "scale": "htk",
+    "norm": "none",
+    "padding": "center",
+    "log": "ln",
+    "floor": 1e-7,
+}
 
 
 class Vocos(Architecture):
@@ -21,10 +42,19 @@ class Vocos(Architecture):
     unused = r"feature_extractor\."
     head_layer = "head.out"
     epsilon = 1e-6
+    packages: tuple[str, ...] = ("vocos",)
 
     def __init__(self, settings: Settings) -> None:
-        settings = model_settings(settings)
-        backbone, head = part(settings, "backbone", "VocosBackbone"), part(settings, "head", "ISTFTHead")
+        backbone, head = self.part(settings, "backbone"), self.part(settings, "head")
+        backbone.allow_only(
+            "input_channels",
+            "dim",
+            "intermediate_dim",
+            "num_layers",
+            "layer_scale_init_value",
+            "adanorm_num_embeddings",
+        )
+        head.allow_only("dim", "n_fft", "hop_length", "padding")
         self.inputs = backbone.integer("input_channels", MAX_CHANNELS)
         self.width = backbone.integer("dim", MAX_CHANNELS)
         self.hidden = backbone.integer("intermediate_dim", MAX_CHANNELS)
@@ -35,11 +65,38 @@ class Vocos(Architecture):
         self.padding = head.choice("padding", ("center", "same"), "same")
         self.takes = self.read_input(settings)
 
-    def read_input(self, settings: Settings) -> InputKind:
-        return Mels(_recipe(part(settings, "feature_extractor", "MelSpectrogramFeatures")))
+    def part(self, settings: Settings, key: str) -> Settings:
+        """The arguments of one of the model's three parts, which must be the stock class."""
+        settings.section(key).require_class(
+            "class_path", *(f"{name}.{_CLASSES[key]}" for name in self.packages)
+        )
+        return settings.section(key).section("init_args", {})
 
-    def forward(self, features: Node, weights: Weights) -> Node:
-        return self.decode(self.embed(features, weights), weights)
+    def read_input(self, settings: Settings) -> InputKind:
+        """Decoding does not use the feature extractor, so any class will do there."""
+        extractor = settings.section("feature_extractor", {})
+        stated = extractor.section("init_args", {}).everything()
+        rate, convention = read_sample_rate(settings, stated), {}
+        if extractor.get("class_path", None) == "vocos.feature_extractors.MelSpectrogramFeatures":
+            convention = _STOCK_MEL | {"fmax": rate and rate // 2}
+        return read_mels(settings, stated, convention, rate, self.hop, self.inputs)
+
+    def check_recipe(self, stored: Callable[[str], dict[str, Floats]]) -> None:
+        """Upstream makes mels with the checkpoint's filters and window, whatever the config says."""
+        if not (isinstance(takes := self.takes, Mels) and (recipe := takes.known_recipe)):
+            return
+        ours = {"mel_scale.fb": filterbank(recipe).T, "spectrogram.window": periodic_hann(recipe.window)}
+        for name, theirs in stored("feature_extractor.mel_spec.").items():
+            if name in ours and not (theirs.shape == ours[name].shape and snr(ours[name], theirs) > 40):
+                cause = (
+                    f"The checkpoint's `{name}` is not the one that its config describes, so its mel recipe "
+                    "is unknown. Give the scale, norm, fmin, fmax and window that it was trained with, each "
+                    "as --set KEY=VALUE."
+                )
+                self.takes = replace(takes, known_recipe=None, why_unknown=cause)
+
+    def forward(self, x: Node, weights: Weights) -> Node:
+        return self.decode(self.embed(x, weights), weights)
 
     def embed(self, x: Node, weights: Weights) -> Node:
         return modules.conv(x, weights, "backbone.embed", self.width, 7)
@@ -94,33 +151,6 @@ def model_settings(settings: Settings) -> Settings:
     return settings.section("model").section("init_args") if "model" in settings else settings
 
 
-def class_name(settings: Settings, key: str) -> str:
-    return str(settings.section(key).get("class_path")).rpartition(".")[2]
-
-
-def part(settings: Settings, key: str, supported: str) -> Settings:
-    if (named := class_name(settings, key)) != supported:
-        settings.refuse(f"its {key} is {named}, but only {supported} is supported")
-    return settings.section(key).section("init_args", {})
-
-
 def _linear(x: Node, weights: Weights, name: str, out: int, wide: bool) -> Node:
     y = layers.linear(x, weights.kernel(name, out, x.channels)).named(name).stored(wide=wide)
     return y + weights.take(f"{name}.bias", out)
-
-
-def _recipe(extractor: Settings) -> MelRecipe:
-    rate, n_fft = extractor.integer("sample_rate", MAX_RATE, 24_000), extractor.get("n_fft", 1024)
-    return MelRecipe(
-        sample_rate=rate,
-        n_fft=n_fft,
-        hop=extractor.get("hop_length", 256),
-        window=extractor.get("win_length", n_fft),
-        bands=extractor.get("n_mels", 100),
-        fmin=extractor.get("f_min", 0),
-        fmax=extractor.get("f_max", None) or rate // 2,
-        scale="htk" if extractor.choice("mel_scale", ("htk", "slaney"), "htk") == "htk" else "slaney",
-        norm="area" if extractor.choice("norm", (None, "slaney"), None) else "none",
-        padding="same" if extractor.choice("padding", ("center", "same"), "center") == "same" else "center",
-        floor=1e-7,
-    )

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from vocoder.architectures import modules
-from vocoder.architectures.settings import MAX_CHANNELS, MAX_CODEBOOKS, MAX_RATE, MAX_TAPS, Settings
-from vocoder.architectures.vocos import MAX_FFT, MAX_LAYERS, MAX_VARIANTS, Vocos, part
+from vocoder.architectures.mel_settings import read_sample_rate
+from vocoder.architectures.settings import MAX_CHANNELS, MAX_CODEBOOKS, MAX_TAPS, Settings
+from vocoder.architectures.vocos import MAX_FFT, MAX_LAYERS, MAX_VARIANTS, Vocos
 from vocoder.architectures.weights import Weights
 from vocoder.common.arrays import Floats
 from vocoder.graph import layers
@@ -22,23 +23,26 @@ class WavTokenizer(Vocos):
     takes: Codebooks
     codebook = "feature_extractor.encodec.quantizer.vq.layers.{}._codebook.embed"
     groups = 32
+    packages = ("decoder", "vocos")
 
     def read_input(self, settings: Settings) -> Codebooks:
         self.check_groups(settings)
-        extractor = part(settings, "feature_extractor", "EncodecFeatures")
+        extractor = self.part(settings, "feature_extractor")
         size = extractor.integer("vq_bins", MAX_CODEBOOK_SIZE, 16_384)
         counts = tuple(range(1, extractor.integer("num_quantizers", MAX_CODEBOOKS, 1) + 1))
-        sample_rate = settings.integer("sample_rate", MAX_RATE, 24_000)
+        sample_rate = (
+            read_sample_rate(settings) or 24_000
+        )  # the only rate that its feature extractor is built for
         return Codebooks(sample_rate, self.hop, size, counts, codebooks_lead=True)
 
     def check_groups(self, settings: Settings) -> None:
         if self.width % self.groups:
             settings.refuse(f"its {self.width} channels do not divide into {self.groups} groups. Correct it")
 
-    def forward(self, features: Node, weights: Weights) -> Node:
+    def forward(self, x: Node, weights: Weights) -> Node:
         names = map(self.codebook.format, range(self.takes.codebooks))
         table = np.stack([weights.take(name, self.takes.size, self.inputs) for name in names])
-        x = self.embed(layers.lookup(features, table).named("codebook"), weights)
+        x = self.embed(layers.lookup(x, table).named("codebook"), weights)
         # These stay in fp32, since no small gain damps their errors: in fp16 each costs 2 to 5 dB of SNR.
         for index, block in enumerate((self.block, self.block, self.attention, self.block, self.block)):
             x = block(x, weights, f"backbone.pos_net.{index}") + x
@@ -78,8 +82,7 @@ class TransformersWavTokenizer(WavTokenizer):
             settings.refuse(f"its upsampling ratios multiply to more than {MAX_FFT // 4}. Correct the config")
         self.check_groups(settings)
         size = settings.integer("codebook_size", MAX_CODEBOOK_SIZE, 4096)
-        sample_rate = settings.integer("sampling_rate", MAX_RATE, 24_000)
-        self.takes = Codebooks(sample_rate, self.hop, size, (1,), codebooks_lead=True)
+        self.takes = Codebooks(read_sample_rate(settings), self.hop, size, (1,), codebooks_lead=True)
 
     def window(self, weights: Weights) -> Floats:
         return periodic_hann(self.n_fft).astype(np.float32)

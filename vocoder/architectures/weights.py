@@ -40,6 +40,9 @@ class Weights:
             )
         return tensor
 
+    def has(self, layer: str) -> bool:
+        return any(name.startswith(f"{layer}.") for name in self._tensors)
+
     def kernel(self, layer: str, *shape: int) -> Floats:
         """A layer's weight, with weight normalisation folded in however it is spelled."""
         for gain, direction in _WEIGHT_NORMS:

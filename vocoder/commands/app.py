@@ -9,8 +9,7 @@ from vocoder import __version__
 from vocoder.commands.bench import bench
 from vocoder.commands.compare import compare
 from vocoder.commands.console import clean_stops, plain_messages
-from vocoder.commands.convert import decode, mel, resynth
-from vocoder.commands.demo import demo
+from vocoder.commands.convert import decode, demo, mel, resynth
 from vocoder.commands.listings import devices, models
 
 app = typer.Typer(

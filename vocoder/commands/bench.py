@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from vocoder.commands import options
-from vocoder.commands.console import UsageError, print_json, print_table, say, say_device
+from vocoder.commands.console import print_json, print_table, say
+from vocoder.commands.tally import say_model
+from vocoder.errors import UsageError
+from vocoder.jobs.report import Started
 
 if TYPE_CHECKING:
     from vocoder.diagnostics.kernel_speed import KernelSpeed
@@ -25,6 +28,7 @@ Batch = Annotated[list[int] | None, Option("--batch", min=1, metavar="N", help="
 def bench(
     model: options.Model = None,
     config: options.Config = None,
+    changes: options.Set = None,
     seeded: options.Seeded = False,
     kernels: options.Kernels = False,
     frames: Frames = None,
@@ -46,16 +50,22 @@ def bench(
     from functools import cache
 
     from vocoder.diagnostics.model_speed import peak_host_bytes, time_decode, time_stream
-    from vocoder.loading.definition import Definition
     from vocoder.model import Vocoder
 
-    define, start = cache(lambda: Definition.find(model, config, seeded)), time.perf_counter()
+    source = options.model_source(model, config, changes)
+    define, start = cache(source.seeded if seeded else source.define), time.perf_counter()
     with Vocoder.start(define, device, precision) as fused:
         result: dict[str, Any] = {"load_seconds": time.perf_counter() - start}
-        say_device(fused.name, fused.device, fused.precision, fused.notes)
+        say_model(Started.of(fused))
         gpu, used = fused.engine.gpu, fused.engine.executor.precision
         sizes = [(n, b) for n in frames or ([32, 256, 2048] if gpu else [32, 256]) for b in batch or [1]]
-        result |= {"model": fused.name, "seeded": seeded, "device": fused.device, "precision": used}
+        result |= {
+            "model": fused.name,
+            "checkpoint": fused.checkpoint,
+            "seeded": seeded,
+            "device": fused.device,
+            "precision": used,
+        }
         result["fused"] = [asdict(time_decode(fused, *size, seconds)) for size in sizes]
         result["stream"] = asdict(time_stream(fused, push, seconds)) if fused.streams else None
         result["max_frames"] = fused.max_frames

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from vocoder.commands import options
-from vocoder.commands.console import UsageError, print_json, print_table, say
-from vocoder.errors import DeviceError, VocoderError, blaming
+from vocoder.commands.console import print_json, print_table, say
+from vocoder.errors import DeviceError, UsageError, VocoderError, blaming
 
 if TYPE_CHECKING:
     from vocoder.diagnostics.comparison import PathReport
@@ -25,6 +25,7 @@ def compare(
     ] = None,
     model: options.Model = None,
     config: options.Config = None,
+    changes: options.Set = None,
     seeded: options.Seeded = False,
     kernels: options.Kernels = False,
     device: options.Device = None,
@@ -50,17 +51,17 @@ def compare(
     from vocoder.diagnostics.comparison import compare_paths
     from vocoder.diagnostics.evidence import check_folder, write_evidence
     from vocoder.inputs.kind import InputOptions
-    from vocoder.loading.definition import Definition
 
     if out:
         check_folder(out, overwrite)
-    definition = Definition.find(model, config, seeded)
+    source = options.model_source(model, config, changes)
+    definition = source.seeded() if seeded else source.define()
     takes = definition.architecture.takes
     if input:
         clips = takes.open(input, InputOptions(layout, mel_scale, seed, key))
         if len(clips) > 1:
             raise VocoderError(f"{input}: it holds {len(clips)} clips, and compare takes one.")
-        [features] = clips[0].blocks(clips[0].frames)
+        features = clips[0].read()
     else:
         features = takes.example_features(BUILT_IN_FRAMES, seed)
     with _gpu_if_any(device, precision) as gpu, blaming(str(input)) if input else nullcontext():
@@ -68,11 +69,18 @@ def compare(
     passed = all(report.passed for report in reports)
     if json:
         print_json(
-            {"model": definition.name, **_where(gpu), "passed": passed, "paths": list(map(_fields, reports))}
+            {
+                "model": definition.name,
+                "checkpoint": definition.checkpoint,
+                **_where(gpu),
+                "passed": passed,
+                "paths": list(map(_fields, reports)),
+            }
         )
     else:
         where = "on {device}, driver {driver}".format(**_where(gpu))
-        print(f"{definition.name}, {features.shape[1]} frames, {where}\n")
+        origin = f" ({definition.checkpoint})" if definition.checkpoint else ""
+        print(f"{definition.name}{origin}, {definition.graph.frames(features)} frames, {where}\n")
         _print_paths(reports)
     if out:
         write_evidence(out, definition, reports[0], reports[-1], overwrite)

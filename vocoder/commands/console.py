@@ -9,11 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import FrameType
 
-from vocoder.errors import VocoderError, VocoderWarning
-
-
-class UsageError(VocoderError):
-    """Arguments that cannot work, whatever the files hold."""
+from vocoder.errors import UsageError, VocoderError, VocoderWarning
 
 
 class _Stopped(BaseException):
@@ -25,14 +21,10 @@ def say(message: str) -> None:
     sys.stderr.write(message + "\n")
 
 
-def say_device(model: str, device: str, precision: str, notes: Sequence[str]) -> None:
-    say(f"{model} on {device} in {precision}")
-    for note in notes:
-        say(f"note: {note}")
-
-
 def print_json(result: object) -> None:
-    finite = json.loads(json.dumps(result), parse_constant=lambda _: None)  # JSON has no NaN or infinity
+    finite = json.loads(
+        json.dumps(result, default=str), parse_constant=lambda _: None
+    )  # JSON has no NaN or infinity
     print(json.dumps(finite, indent=2), flush=True)
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 from vocoder.commands import options
-from vocoder.commands.console import UsageError, print_json, print_table
-from vocoder.errors import DeviceError
+from vocoder.commands.console import print_json, print_table
+from vocoder.errors import DeviceError, UsageError
 
 if TYPE_CHECKING:
     from vocoder.executors.vulkan.capabilities import Capabilities
@@ -62,16 +62,20 @@ Name = Annotated[
 ]
 
 
-def models(model: Name = None, config: options.Config = None, json: options.Json = False) -> None:
+def models(
+    model: Name = None, config: options.Config = None, changes: options.Set = None, json: options.Json = False
+) -> None:
     """List the catalog, or show one model's layers and input."""
     from vocoder.loading.catalog import catalog
-    from vocoder.loading.definition import catalog_architectures, catalog_entry, find_architecture
+    from vocoder.loading.definition import catalog_architectures
 
     if model:
-        facts = _facts(model, find_architecture(model, config), catalog_entry(model))
-        (print_json if json else _show_one)(facts)
-    elif config:
-        raise UsageError("--config describes one model. Name it: `vocoder models MODEL --config FILE`.")
+        source = options.model_source([model], config, changes)
+        (print_json if json else _show_one)(_facts(model, source.describe(), source.entry))
+    elif config or changes:
+        raise UsageError(
+            f"{'--config' if config else '--set'} describes one model. Name it: `vocoder models MODEL ...`."
+        )
     else:
         listed = [_facts(name, built, catalog()[name]) for name, built in catalog_architectures().items()]
         (print_json if json else _show_catalog)(listed)
@@ -84,7 +88,7 @@ def _facts(name: str, architecture: "Architecture", entry: "Entry | None") -> di
         facts |= {"megabytes": entry.megabytes, "licence": entry.licence, "source": source}
         facts["cached"] = entry.cached
     takes = architecture.takes
-    facts |= {"sample_rate": takes.sample_rate, "hop": takes.hop, "input": takes.describe()}
+    facts |= {"sample_rate": takes.known_rate, "hop": takes.hop, "input": takes.describe()}
     return facts | {"architecture": architecture.summary()} | takes.facts()
 
 
@@ -93,8 +97,10 @@ def _show_one(facts: dict[str, Any]) -> None:
     for name, value in facts.items():
         if isinstance(value, dict):
             rows += [("", ""), (name, ""), *((f"  {field}", setting) for field, setting in value.items())]
-        elif value is not None:
-            rows.append((name, _yes_or_no(value) if name == "cached" else value))
+        else:
+            rows.append(
+                (name, "unknown" if value is None else _yes_or_no(value) if name == "cached" else value)
+            )
     print_table(rows)
 
 

@@ -1,22 +1,33 @@
 """The options that several commands share. Use them as parameter types: `device: Device = None`."""
 
+import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from vocoder.commands.console import UsageError
-from vocoder.errors import VocoderError
-from vocoder.mel import layout
+from vocoder.errors import UsageError, VocoderError
+
+if TYPE_CHECKING:
+    from vocoder.loading.definition import ModelSource
 
 # The library's own lists of choices live beside NumPy imports. A test keeps these equal to them.
 PrecisionName = Literal["auto", "fp32", "split", "fp16", "bf16"]
 ScaleName = Literal["auto", "ln", "log10", "db", "linear", "as-is"]
+LayoutName = Literal["auto", "bands-first", "frames-first", "batch-first", "codebooks-first"]
 SubtypeName = Literal["pcm16", "pcm24", "float"]
 
 Model = Annotated[
-    str | None,
+    list[str] | None,  # a list, so that `model_source` can refuse a second one
     Option("--model", "-m", metavar="MODEL", help="Catalog name, Hugging Face id, folder or checkpoint."),
+]
+Set = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="A setting that the config omits or gets wrong, such as sample_rate=16000.",
+    ),
 ]
 Config = Annotated[
     Path | None,
@@ -36,7 +47,7 @@ MelScale = Annotated[
     ScaleName, Option("--mel-scale", help="The input's scale. as-is skips the plausibility check.")
 ]
 Layout = Annotated[
-    layout.Layout, Option("--layout", help="The order of the axes of a square mel, or of tokens.")
+    LayoutName, Option("--layout", help="The order of the axes of a square mel, or of tokens.")
 ]
 Key = Annotated[str | None, Option("--key", metavar="NAME", help="The input's name among several arrays.")]
 Seed = Annotated[
@@ -54,7 +65,9 @@ SampleRate = Annotated[
 ]
 Subtype = Annotated[SubtypeName, Option("--subtype", help="The type of the output's samples.")]
 Raw = Annotated[bool, Option("--raw", help="On stdout, write bare little-endian samples with no header.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing outputs, finished ones too.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace earlier outputs, and with -o any other file.")
+]
 Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 ]
@@ -63,6 +76,24 @@ Seeded = Annotated[
     bool, Option("--seeded", help="Use made-up weights for a catalog model, with no download.")
 ]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def model_source(models: list[str], config: Path | None, changes: list[str] | None) -> "ModelSource":
+    from vocoder.loading.definition import ModelSource
+
+    if len(models) > 1:
+        raise UsageError(
+            f"-m is given {len(models)} times, but this command takes one model. Run it once for each."
+        )
+    settings: dict[str, object] = {}
+    for key, equals, text in (change.partition("=") for change in changes or ()):
+        if not (key and equals) or key in settings:
+            raise UsageError(f"--set {key}: give each setting once, as KEY=VALUE.")
+        try:
+            settings[key] = json.loads(text)
+        except ValueError:
+            settings[key] = text
+    return ModelSource(models[0], config, settings)
 
 
 def check_device(device: str | None, precision: PrecisionName = "auto") -> None:

@@ -3,15 +3,15 @@
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import typer
 
-from vocoder.commands.console import say, say_device
-from vocoder.jobs.naming import PIPE
-from vocoder.jobs.report import Advanced, Event, Failed, Report, Skipped, Started, Written
+from vocoder.commands.console import say
+from vocoder.jobs.report import Advanced, Event, Failed, PassedOver, Report, Skipped, Started, Written
 
 
 @contextmanager
@@ -31,6 +31,7 @@ class _Tally:
         self._lock = threading.Lock()
         self._began = time.perf_counter()
         self._devices: set[Started] = set()
+        self._passed_over: Counter[str] = Counter()  # by suffix
         self._last = Path()
         self._seconds = 0.0
         self._written = self._skipped = self.failed = 0
@@ -40,9 +41,9 @@ class _Tally:
             match event:
                 case Advanced(inputs):
                     self._advance(inputs)
-                case Started(model, device, precision, notes, worker) if event not in self._devices:
+                case Started() if event not in self._devices:
                     self._devices.add(event)
-                    say_device(f"{worker}: {model}" if worker else model, device, precision, notes)
+                    say_model(event)
                 case Written(target, seconds, clipped):
                     self._written += 1
                     self._seconds += seconds
@@ -53,11 +54,16 @@ class _Tally:
                 case Skipped(target):
                     self._skipped += 1
                     self._last = target
+                case PassedOver(sources):
+                    self._passed_over.update(source.suffix.lower() or "no suffix" for source in sources)
                 case Failed(message):
                     self.failed += 1
                     say(f"error: {message}")
 
     def summarise(self) -> None:
+        if total := self._passed_over.total():
+            kinds = ", ".join(f"{count:,} {suffix}" for suffix, count in self._passed_over.most_common(5))
+            say(f"Files passed over, as not being inputs: {total:,} ({kinds})")
         work = f"{self._seconds:,.1f} s of audio in {time.perf_counter() - self._began:,.1f} s"
         if self._written + self._skipped + self.failed > 1:
             counts = f"{self._written:,} written, {self._skipped:,} already done, {self.failed:,} failed"
@@ -68,8 +74,18 @@ class _Tally:
             say(f"{self._last} is already done. --overwrite makes it again.")
 
 
+def say_model(started: Started) -> None:
+    worker, origin = (
+        started.worker and f"{started.worker}: ",
+        f", from {started.checkpoint}" if started.checkpoint else "",
+    )
+    say(f"{worker}{started.model} on {started.device} in {started.precision}{origin}")
+    for note in started.notes:
+        say(f"note: {note}")
+
+
 def target_name(target: Path) -> str:
-    return "stdout" if target == PIPE else str(target)
+    return "stdout" if str(target) == "-" else str(target)
 
 
 @contextmanager

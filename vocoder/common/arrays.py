@@ -26,6 +26,12 @@ def snr(reference: Array, value: Array) -> float:
     return -10 * math.log10(max(nmse(reference, value), 1e-30))
 
 
+def audible_snr(reference: Array, value: Array) -> float:
+    """As `snr`, but audio under -60 dBFS counts as that loud. So 40 dB is then an error of -100 dBFS."""
+    power = max(float(np.square(reference, dtype=np.float64).mean()), 1e-300)
+    return snr(reference, value) + 10 * math.log10(max(1e-6 / power, 1))
+
+
 def from_bfloat16(bits: Array) -> Floats:
     """bfloat16 is the upper half of float32."""
     return np.asarray(bits.astype(np.uint32) << 16).view(np.float32)

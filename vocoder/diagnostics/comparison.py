@@ -8,19 +8,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vocoder.common.arrays import Floats, nmse, snr
+from vocoder.common.arrays import Floats, audible_snr, nmse
 from vocoder.diagnostics.layers import LayerReport, compare_layers
 from vocoder.diagnostics.timing import measure, once
 from vocoder.errors import DeviceError, VocoderError
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Executor, PrecisionRequest
-from vocoder.graph.node import Graph
+from vocoder.graph.node import Features, Graph
 from vocoder.graph.rules import fuse
 from vocoder.loading.definition import Definition
-from vocoder.mel.extract import extract
+from vocoder.mel.extract import MAX_PEAK, extract
 from vocoder.mel.recipe import MelRecipe
 from vocoder.runtime.engine import PROMISED_SNR
-from vocoder.stream import clip_samples
 
 if TYPE_CHECKING:
     from vocoder.executors.vulkan.gpu import Gpu
@@ -43,7 +42,7 @@ class PathReport:
     fusions: dict[str, int]
     overflowed: bool
     layers: list[LayerReport]  # only for a path that failed
-    audio: Floats = field(repr=False)
+    audio: Floats = field(repr=False)  # [samples, channels]
 
     @property
     def passed(self) -> bool:
@@ -55,18 +54,18 @@ class PathReport:
 
 
 def compare_paths(
-    definition: Definition, features: Floats, gpu: "Gpu | None", asked: PrecisionRequest
+    definition: Definition, features: Features, gpu: "Gpu | None", asked: PrecisionRequest
 ) -> list[PathReport]:
     """The reference first, and the fused path last."""
     fused, fusions = fuse(definition.graph)
     sample_rate = definition.architecture.takes.sample_rate
     with ExitStack() as stack:
         reference = stack.enter_context(closing(CpuExecutor(definition.graph)))
-        clip_samples(reference.context, features.shape[1])
-        if features.shape[1] > (longest := reference.context.max_frames):
+        reference.context.output_rows(frames := definition.graph.frames(features))
+        if frames > (longest := reference.context.max_frames):
             raise VocoderError(
                 f"This model decodes a clip whole, and the naive reference takes {longest} frames at most, "
-                f"not {features.shape[1]}. Compare a shorter clip."
+                f"not {frames}. Compare a shorter clip."
             )
         expected = reference.whole(features)
         seconds = once(lambda: reference.run([expected]))
@@ -75,7 +74,7 @@ def compare_paths(
             own = executor is reference
             audio = expected.out if own else executor.run_clip(features)
             limit = FP32_SNR if executor.precision == "fp32" else PROMISED_SNR
-            error, reached = np.abs(audio - expected.out), snr(expected.out, audio)
+            error, reached = np.abs(audio - expected.out), audible_snr(expected.out, audio)
             passed = own or reached >= limit
             return PathReport(
                 path=path,
@@ -90,7 +89,7 @@ def compare_paths(
                 fusions=dict(fired + executor.fusions),
                 overflowed=not np.isfinite(audio).all(),
                 layers=[] if passed else compare_layers(reference, executor, features, error),
-                audio=audio[:, 0],
+                audio=audio,
             )
 
         reports = [report("naive CPU", reference, Counter())]
@@ -119,11 +118,12 @@ def _log_mel_distance(expected: Floats, audio: Floats, sample_rate: int) -> floa
     """The mean absolute difference."""
     if not (np.isfinite(audio).all() and np.isfinite(expected).all()):
         return math.inf
-    first, second = (log_mel(samples[:, 0], sample_rate) for samples in (expected, audio))
+    first, second = (log_mel(samples, sample_rate) for samples in (expected, audio))
     return float(np.abs(first - second).mean())
 
 
 def log_mel(samples: Floats, sample_rate: int, floor: float = 1e-5) -> Floats:
     """One kind of mel for all models, since a codec has none of its own. Pads audio that is too short."""
     recipe = MelRecipe(sample_rate, 1024, 256, 1024, MEL_BANDS, 0, sample_rate / 2, floor=floor)
-    return extract(np.pad(samples, (0, max(0, recipe.n_fft - len(samples)))), sample_rate, recipe)
+    mono = samples.mean(axis=1).clip(-MAX_PEAK, MAX_PEAK)  # a broken path can be louder than any audio
+    return extract(np.pad(mono, (0, max(0, recipe.n_fft - len(mono)))), sample_rate, recipe)

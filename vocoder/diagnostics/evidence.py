@@ -34,7 +34,7 @@ def write_evidence(
     for name, audio in zip(SOUNDS, (naive.audio, fused.audio, fused.audio - naive.audio), strict=True):
         if np.isfinite(audio).all():
             with write_audio(
-                folder / name, AudioFormat(sample_rate, subtype="float"), overwrite=overwrite
+                folder / name, AudioFormat(sample_rate, audio.shape[1], "float"), overwrite=overwrite
             ) as file:
                 file.write(audio)
     with atomic_output(folder / PICTURE, overwrite) as picture:

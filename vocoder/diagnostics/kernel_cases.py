@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from vocoder.architectures.seeded import SeededWeights
-from vocoder.common.arrays import Floats
+from vocoder.common.arrays import Array, Floats
 from vocoder.graph import layers
-from vocoder.graph.node import Node
+from vocoder.graph.node import Graph, Node, token_input, vector_input
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,6 @@ class Case:
     build: Callable[[Node], Node]
     spread: float = 1.0  # of the input's values
     masked: bool = False  # a third of the input is minus infinity
-    integers: bool = False  # the input's values are rounded
     on_matrices: bool = False  # on the convolution, which has more than one kernel
     always_fp32: bool = False
 
@@ -49,6 +48,10 @@ def _residual_conv(x: Node) -> Node:
 
 def _reflected_conv(x: Node) -> Node:
     return layers.conv(x, weight(5, x.channels, 3), dilation=5, edge="reflect").unary("gelu")
+
+
+def _strided_conv(x: Node) -> Node:
+    return layers.strided_conv(layers.upsample(x, values(12)), weight(11, x.channels, 5), stride=2, padding=1)
 
 
 def _transposed_conv(x: Node) -> Node:
@@ -99,7 +102,7 @@ def _filtered_norm(x: Node) -> Node:
 
 def _adaptive_norm(x: Node) -> Node:
     gain, bias = values(2, 3, x.channels)
-    choice = layers.lookup(x, np.arange(3, dtype=np.float32).reshape(1, 3, 1)).stored(wide=True)
+    choice = layers.lookup(token_input(1), np.arange(3, dtype=np.float32).reshape(1, 3, 1))
     filtered = layers.depthwise_conv(x, weight(x.channels, 1, 7)) + values(x.channels)
     return layers.layer_norm(filtered, gain, bias, 1e-6, choice)
 
@@ -117,12 +120,24 @@ def _snaked_depthwise_conv(x: Node) -> Node:
     return _gentle_snake(_depthwise_conv(_gentle_snake(x, 0)), 1)
 
 
+def _lookup(width: int, summed: bool) -> Node:
+    return layers.lookup(token_input(9), values(9, 5, width), summed).stored(wide=False)
+
+
+def _noise(rate: int) -> Node:
+    return layers.noise(token_input(2), rate, stream=3).stored(wide=False)
+
+
+def _conditioned(x: Node) -> Node:
+    return x * layers.linear(vector_input(5, "speaker"), weight(x.channels, 5)).unary("sin")
+
+
 def _added_noise(x: Node) -> Node:
-    return x + x.unary("sin") * layers.noise(x, 7, rate=1, stream=3)
+    return x + x.unary("sin") * _noise(1)
 
 
 def _gated_noise(x: Node) -> Node:
-    noise = layers.noise(x, 7, rate=1, stream=3)
+    noise = _noise(1)
     return x + layers.linear(x, weight(x.channels, x.channels)) * noise
 
 
@@ -157,11 +172,12 @@ CASES = (
     Case("log-softmax over time", 19, 331, lambda x: layers.softmax(x, "time", log=True), spread=30),
     *(Case("convolution", 139, frames, _residual_conv, on_matrices=True) for frames in (1, 331)),
     Case("convolution, reflected", 21, 67, _reflected_conv, on_matrices=True),
+    Case("strided convolution", 5, 131, _strided_conv, on_matrices=True),
     Case("transposed convolution", 43, 131, _transposed_conv, on_matrices=True),
     Case("convolution between snakes", 43, 67, _conv_with_snake, on_matrices=True),
     Case("convolution with residual, then snake", 43, 67, _residual_then_snake, on_matrices=True),
     Case("convolution of a mean, to audio", 21, 331, _mean_to_audio, on_matrices=True),
-    Case("convolution times noise", 21, 67, _gated_noise, spread=4, integers=True, on_matrices=True),
+    Case("convolution times noise", 21, 67, _gated_noise, on_matrices=True),
     *(Case("residual unit", 27, frames, lambda x: _leaky_unit(x, 7, 3)) for frames in (1, 523)),
     Case("residual unit, undilated", 43, 131, lambda x: _leaky_unit(x, 3, 1)),
     Case("residual unit with snakes", 43, 331, _snake_unit),
@@ -169,29 +185,34 @@ CASES = (
     Case("residual unit, depthwise", 27, 331, lambda x: _gentle_snake(_snake_unit(x, depthwise=True), 0)),
     Case("filter", 13, 67, lambda x: layers.upsample(x, values(12))),
     Case("layer norm", 523, 11, _filtered_norm),
-    Case("layer norm, adaptive", 43, 19, _adaptive_norm, integers=True),
+    Case("layer norm, adaptive", 43, 19, _adaptive_norm),
     *(Case("group norm", 72, frames, lambda x: _group_norm(x, 3), spread=3) for frames in (1, 1031)),
     Case("group norm, groups within octets", 21, 331, lambda x: _group_norm(x, 7)),
     Case("filter, dilated", 13, 67, lambda x: layers.depthwise_conv(x, weight(13, 1, 7), dilation=3)),
     Case("depthwise convolution", 13, 67, _depthwise_conv),
     *(Case("depthwise convolution with snakes", 37, frames, _snaked_depthwise_conv) for frames in (1, 331)),
     # Many of these tokens lie outside their tables.
-    Case("lookup, summed", 11, 67, lambda x: layers.lookup(x, values(9, 5, 21), 2), spread=4, integers=True),
-    Case(
-        "lookup, side by side",
-        11,
-        67,
-        lambda x: layers.lookup(x, values(9, 5, 3), 2, summed=False),
-        spread=4,
-        integers=True,
-    ),
-    Case("noise", 9, 67, lambda x: layers.noise(x, 7, rate=13, stream=3), spread=4, integers=True),
-    Case("added noise", 21, 67, _added_noise, spread=4, integers=True),
+    Case("lookup, summed", 11, 67, lambda x: _lookup(21, True)),
+    Case("lookup, side by side", 11, 67, lambda x: _lookup(3, False)),
+    Case("noise", 9, 67, lambda x: _noise(13)),
+    Case("added noise", 21, 67, _added_noise),
     *(Case("attention", 43, frames, _attention, on_matrices=True) for frames in (1, 331)),
     Case("attention, in windows", 48, 67, lambda x: _attention(x, heads=3, window=12)),
     Case("attention, in large windows", 16, 131, lambda x: _attention(x, window=130)),
     Case("attention, several heads", 24, 19, lambda x: _attention(x, heads=3)),
+    Case("per-clip vector", 21, 67, _conditioned),
     Case("primitives", 37, 67, _primitives),
     # No FFT takes the last of these sizes.
     *(Case("inverse STFT", bins, 19, _inverse_stft, spread=50, always_fp32=True) for bins in (22, 661, 38)),
+    Case("inverse STFT, then more", 22, 19, lambda x: _inverse_stft(x).unary("clamp"), always_fp32=True),
 )
+
+
+def example_inputs(graph: Graph, frames: int, spread: float = 1.0) -> dict[str, Array]:
+    """Normal values for each input. Integers spread wider, and some are negative."""
+    return {
+        name: values(x.channels, frames, spread=4).round().astype(np.int32)
+        if x.is_integer
+        else values(x.channels, x.rows(frames), spread=spread)
+        for name, x in graph.inputs.items()
+    }

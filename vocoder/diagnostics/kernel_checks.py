@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from vocoder.common.arrays import Floats, from_bfloat16, nmse, to_bfloat16
-from vocoder.diagnostics.kernel_cases import CASES, Case, values
+from vocoder.diagnostics.kernel_cases import CASES, Case, example_inputs, values
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Precision
 from vocoder.executors.vulkan.capabilities import Capabilities
@@ -68,11 +68,11 @@ def check_kernels(gpu: "Gpu | None") -> Iterator[KernelCheck]:
 def check_kernel(case: Case, variant: Variant, gpu: "Gpu | None") -> KernelCheck:
     naive = Graph(case.build(graph_input(case.channels, wide=False)))
     fused, _ = fuse(naive)
-    x = _storable(values(case.channels, case.frames, spread=case.spread), variant.precision)
-    if case.integers:
-        x = x.round()
+    x = example_inputs(naive, case.frames, case.spread)
+    if "frames" in x:
+        x["frames"] = _storable(x["frames"], variant.precision)
     if case.masked:
-        x[values(case.frames, case.channels).T > 0.43] = -np.inf
+        x["frames"][values(case.frames, case.channels).T > 0.43] = -np.inf
     with closing(CpuExecutor(naive)) as cpu:
         expected = cpu.run_clip(x)
 

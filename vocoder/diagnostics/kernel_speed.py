@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vocoder.common.arrays import Floats
 from vocoder.diagnostics import kernel_cases
 from vocoder.diagnostics.kernel_checks import STORAGE_TYPES, Variant, conv_variants
 from vocoder.diagnostics.timing import warm_up
@@ -15,7 +14,7 @@ from vocoder.executors.vulkan.executor import VulkanExecutor
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.inspection import time_steps
 from vocoder.graph import layers
-from vocoder.graph.node import Graph, Node, graph_input
+from vocoder.graph.node import Features, Graph, Node, graph_input
 from vocoder.graph.ops import Unary
 from vocoder.graph.rules import fuse
 
@@ -43,10 +42,14 @@ class KernelSpeed:
         return self.flops / self.seconds / 1e12
 
 
-def profile(executor: VulkanExecutor, features: Floats) -> list[KernelSpeed]:
+def profile(executor: VulkanExecutor, features: Features) -> list[KernelSpeed]:
     """By kind of kernel and width, slowest first. Run one by one, they add up to a little more."""
-    features = features[:, : executor.window_frames - executor.context.overhang]
-    frames, times, counts = features.shape[1], _time_nodes(executor, features), executor.dispatches(features)
+    features = executor.graph.part(features, 0, executor.window_frames - executor.context.overhang)
+    frames, times, counts = (
+        executor.graph.frames(features),
+        _time_nodes(executor, features),
+        executor.dispatches(features),
+    )
     groups: dict[str, list[Node]] = defaultdict(list)
     for node in times:
         groups[f"{type(node.op).__name__}, {node.channels} channels"].append(node)
@@ -103,13 +106,13 @@ def _time_alone(
     graph = fuse(graph)[0] if fused else graph
     with closing(VulkanExecutor(graph, gpu, variant.precision, half_sums=variant.half_sums)) as executor:
         frames = min(tensor_values(gpu) // 16384, executor.window_frames)
-        times = _time_nodes(executor, kernel_cases.values(8, frames))
+        times = _time_nodes(executor, {"frames": kernel_cases.values(8, frames)})
         nodes = [node for node in times if node.name == TESTED and node.identity is not x.identity]
         seconds, flops = sum(times[node] for node in nodes), sum(node.frame_flops for node in nodes) * frames
         return KernelSpeed(name, str(variant), len(nodes), seconds, _bytes(executor, (x, x), frames), flops)
 
 
-def _time_nodes(executor: VulkanExecutor, features: Floats) -> dict[Node, float]:
+def _time_nodes(executor: VulkanExecutor, features: Features) -> dict[Node, float]:
     nodes, piece = [node for level in executor.program.levels for node in level], executor.whole(features)
     warm_up(lambda: executor.run([piece]))
     seconds = np.median(time_steps(executor, piece, [[node] for node in nodes], REPEATS), axis=0)

@@ -8,7 +8,7 @@ import numpy as np
 from vocoder.common.arrays import Floats, snr
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Executor
-from vocoder.graph.node import Node
+from vocoder.graph.node import Features, Node
 
 
 @dataclass(frozen=True)
@@ -21,18 +21,18 @@ class LayerReport:
 
 
 def compare_layers(
-    reference: CpuExecutor, tested: Executor, features: Floats, error: Floats
+    reference: CpuExecutor, tested: Executor, features: Features, error: Floats
 ) -> list[LayerReport]:
     """Every tensor of `tested`, in the order in which it runs, on the frames around the largest error."""
     context = reference.context
-    worst = int(np.nan_to_num(error, nan=np.inf).argmax()) // context.output.rate
-    around = slice(max(0, worst - context.margin), worst + context.margin + context.min_frames)
-    excerpt = features[:, around] if context.divisible else features
+    worst = int(np.nan_to_num(error, nan=np.inf).max(axis=1).argmax()) // context.output.rate
+    around = max(0, worst - context.margin), worst + context.margin + context.min_frames
+    excerpt = reference.graph.part(features, *around) if context.divisible else features
     expected_trace = reference.trace(reference.whole(excerpt))
     wanted = {node.identity for node in tested.graph.nodes}
     expected: dict[object, Floats] = {}
     reports = []
-    for node, rows in _trace(tested, excerpt, features.shape[1]):
+    for node, rows in _trace(tested, excerpt, reference.graph.frames(features)):
         if not node.inputs:
             continue
         while node.identity not in expected:  # the two run in nearly the same order, so little is held
@@ -45,7 +45,7 @@ def compare_layers(
     return reports
 
 
-def _trace(executor: Executor, excerpt: Floats, frames: int) -> Iterator[tuple[Node, Floats]]:
+def _trace(executor: Executor, excerpt: Features, frames: int) -> Iterator[tuple[Node, Floats]]:
     if isinstance(executor, CpuExecutor):
         return executor.trace(executor.whole(excerpt))
     from vocoder.executors.vulkan.executor import VulkanExecutor  # these need a Vulkan loader

@@ -7,10 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from vocoder.common.arrays import Floats
-from vocoder.errors import Check
+from vocoder.common.arrays import Array, Floats
 from vocoder.graph.context import Context, Piece
-from vocoder.graph.node import Graph, Node
+from vocoder.graph.node import Features, Graph, Node
 from vocoder.graph.patterns import Rule, rewrite
 
 Precision = Literal["fp32", "split", "fp16", "bf16"]
@@ -31,26 +30,25 @@ class Executor(ABC):
         self.graph, self.fusions = rewrite(graph, rules)
         self.context = Context(self.graph)
 
-    def run(self, requests: Sequence[Piece], check: Check = None) -> list[Piece]:
-        """Fills each request's `out`, whatever its length. Returns the parts that came out non-finite.
-
-        The CPU calls `check` first, and a GPU during its first window.
-        """
+    def run(self, requests: Sequence[Piece]) -> list[Piece]:
+        """Fills each request's `out`, whatever its length. Returns the parts that came out non-finite."""
         pieces = [piece for whole in requests for piece in self.context.cut(whole, self.window_frames)]
-        return self.run_pieces(pieces, check) if pieces else []
+        return self.run_pieces(pieces) if pieces else []
 
-    def whole(self, features: Floats) -> Piece:
-        """A request for all the output of a [channels, frames] clip."""
-        output = self.graph.output
-        return Piece(features, 0, np.empty((output.rows(features.shape[1]), output.channels), np.float32))
+    def whole(self, features: Features | Array) -> Piece:
+        """A request for all the output of a clip. A graph with one input takes its array alone, too."""
+        if isinstance(features, np.ndarray):
+            features = dict.fromkeys(self.graph.inputs, features)
+        frames, output = self.graph.frames(features), self.graph.output
+        return Piece(features, frames, 0, np.empty((output.rows(frames), output.channels), np.float32))
 
-    def run_clip(self, features: Floats) -> Floats:
+    def run_clip(self, features: Features | Array) -> Floats:
         """The clip's [rows, channels] output, finite or not."""
         request = self.whole(features)
         self.run([request])
         return request.out
 
-    def dispatches(self, features: Floats) -> Counter[Node]:
+    def dispatches(self, features: Features) -> Counter[Node]:
         """How many kernels each node runs in the first window of this clip."""
         return Counter(self.graph.nodes)
 
@@ -61,7 +59,7 @@ class Executor(ABC):
         return max(min(affordable_frames, MAX_WINDOW_FRAMES), self.context.margin + self.context.min_frames)
 
     @abstractmethod
-    def run_pieces(self, pieces: list[Piece], check: Check) -> list[Piece]:
+    def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
         """As `run`, for pieces that each fit a window."""
 
     @abstractmethod

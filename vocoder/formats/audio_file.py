@@ -1,14 +1,17 @@
-"""Reads and writes audio block by block. soundfile is imported on use: writing WAV does not need it."""
+"""Reads and writes audio block by block. PyAV and soundfile are imported only when they are needed."""
 
 import io
+import itertools
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
+import xxhash
 
 from vocoder.common.arrays import Array, Floats
 from vocoder.errors import VocoderError
@@ -17,7 +20,14 @@ from vocoder.formats.atomic import atomic_output, cannot_write
 from vocoder.formats.reading import BadFile, read_signature, reading
 from vocoder.formats.wav import AudioFormat
 
+if TYPE_CHECKING:
+    from av.container import InputContainer
+
 _FINGERPRINT_PREFIX = "vocoder:"
+_FFMPEG_OPTIONS = {
+    "protocol_whitelist": "none",  # so that a playlist cannot make it open other files or the network
+    "max_probe_packets": "1",  # it would spend 10 ms on each WAV, looking for another codec inside
+}
 _Sink = Callable[[Array], object]
 
 
@@ -26,44 +36,46 @@ class AudioFile:
     path: Path
     sample_rate: int
     channels: int
-    samples: int  # per channel, as the header states; an estimate for some compressed formats
+    estimated_samples: int  # per channel. Many headers state no length, or a wrong one
 
     def blocks(self, samples: int = 1 << 16) -> Iterator[Floats]:
         """The audio as consecutive [samples, channels]."""
-        with _open(self.path) as sound:
-            while len(block := sound.read(samples, "float32", always_2d=True)):
-                yield block
+        import av
+
+        with _open(self.path) as container:
+            converter = av.AudioResampler("flt", rate=self.sample_rate, frame_size=samples)
+            for frame in itertools.chain(container.decode(audio=0), [None]):
+                for block in converter.resample(frame):
+                    yield np.asarray(block.to_ndarray(), np.float32).reshape(block.samples, self.channels)
 
 
 def open_audio(path: Path) -> AudioFile:
-    """Reads the header of any format that soundfile knows. No file stays open."""
-    with _open(path) as sound:
-        return AudioFile(path, sound.samplerate, sound.channels, sound.frames)
-
-
-def audio_fingerprint(path: Path) -> str | None:
-    """The fingerprint that `write_audio` stored. None for any other file, or a missing one."""
-    try:
-        with _open(path) as sound:
-            comment: str = sound.comment
-    except VocoderError:
-        return None
-    return comment.removeprefix(_FINGERPRINT_PREFIX) if comment.startswith(_FINGERPRINT_PREFIX) else None
+    """Reads the header of any format that FFmpeg knows. No file stays open."""
+    with _open(path) as container:
+        codec = container.streams.audio[0].codec_context
+        # A chained Ogg states only its last part's length. The size keeps it from passing for a short file.
+        bit_rate = codec.bit_rate or (math.inf if container.duration else 16_000)
+        seconds = max((container.duration or 0) / 1e6, 8 * path.stat().st_size / bit_rate)
+        return AudioFile(
+            path, codec.sample_rate, len(codec.layout.channels), round(seconds * codec.sample_rate)
+        )
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[Any]:
-    import soundfile
+def _open(path: Path) -> Iterator["InputContainer"]:
+    import av
 
-    with reading(path):
+    with reading(path), path.open("rb") as file:
         read_signature(path)
         try:
-            # Bytes, because soundfile cannot encode the file names that are not valid UTF-8.
-            with soundfile.SoundFile(str(path) if os.name == "nt" else bytes(path)) as sound:
-                yield sound
-        except soundfile.LibsndfileError as error:
-            cause = error.error_string.rstrip(".")
-            raise BadFile(f"it cannot be read as audio ({cause}). Use WAV, FLAC, Ogg, MP3 or AIFF.") from None
+            with av.open(file, "r", container_options=_FFMPEG_OPTIONS) as container:
+                if not container.streams.audio:
+                    raise BadFile("it cannot be read as audio, since it has no audio track.")
+                yield container
+        except av.FFmpegError as error:
+            raise BadFile(
+                f"it cannot be read as audio ({error.strerror}). Convert it to WAV or FLAC."
+            ) from None
 
 
 class AudioWriter:
@@ -139,11 +151,17 @@ def stream_audio(stream: BinaryIO, form: AudioFormat, *, raw: bool = False) -> A
 @contextmanager
 def _wav_sink(path: Path, file: io.BufferedRandom, form: AudioFormat, comment: str) -> Iterator[_Sink]:
     start = file.write(wav.file_header(form, 0, comment))
-    yield lambda samples: file.write(wav.sample_bytes(samples, form.subtype))
+    checksum = xxhash.xxh3_64()
+
+    def sink(samples: Array) -> None:
+        file.write(content := wav.sample_bytes(samples, form.subtype))
+        checksum.update(content)
+
+    yield sink
     size = file.tell() - start
     file.write(bytes(size % 2))
     file.seek(0)
-    file.write(wav.file_header(form, size, comment))
+    file.write(wav.file_header(form, size, comment, checksum.digest()))
 
 
 @contextmanager

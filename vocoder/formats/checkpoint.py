@@ -8,12 +8,16 @@ import numpy as np
 import xxhash
 
 from vocoder.common.arrays import Floats, is_float, to_float32
+from vocoder.errors import VocoderError
 from vocoder.formats.reading import BadFile, StoredTensor, reading
 from vocoder.formats.tensor_file import open_tensors
 
 # Top keys and name prefixes under which trainers, DataParallel and torch.compile put the generator.
 _WRAPPERS = ("generator.", "state_dict.", "model_state_dict.", "model_g.", "model.", "module.", "_orig_mod.")
 _TRAINING_ONLY = re.compile(r"(\w*disc\w*|\w*loss\w*|optim\w*|mpd|mrd|msd|model_d)\.")
+_SMALLEST_CHECKPOINT = (
+    100  # bytes, a Git LFS pointer included. SpeechBrain saves its counters as tiny .ckpt files
+)
 
 
 def read_checkpoint(path: Path, unused: str | None = None) -> dict[str, Floats]:
@@ -33,6 +37,21 @@ def read_checkpoint(path: Path, unused: str | None = None) -> dict[str, Floats]:
             for name, tensor in generator.items()
             if not (unused and re.match(unused, name))
         }
+
+
+def read_tensors_under(path: Path, prefix: str) -> dict[str, Floats]:
+    """Only the generator's tensors whose names begin so, by the rest of their names."""
+    tensors = read_checkpoint(path, unused=f"(?!{re.escape(prefix)})")
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items()}
+
+
+def may_hold_weights(path: Path) -> bool:
+    """False for a mel or for training state. A damaged file may be the one that the user means."""
+    try:
+        with open_tensors(path, "a checkpoint") as tensors:
+            return any(re.search(r"\.(weight|bias)", name) for name in _generator(tensors))
+    except VocoderError:
+        return path.stat().st_size not in range(1, _SMALLEST_CHECKPOINT)
 
 
 def file_digest(path: Path) -> str:

@@ -1,10 +1,12 @@
-"""YAML with SpeechBrain's tags, as plain data: `!ref <key>` is that key's value, other tags are ignored."""
+"""YAML as plain data. Of SpeechBrain's tags, `!ref` gives a key's value, and `!new:` a `class_path`."""
 
 import itertools
 import re
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
+
+from vocoder.formats.reading import BadFile
 
 MAX_VALUES = 100_000
 
@@ -30,8 +32,15 @@ def _plain(root: MappingNode) -> Node:
     def copy(node: Node) -> Node:
         if next(count) > MAX_VALUES:
             raise ValueError(f"it expands to more than {MAX_VALUES:,} values")
+        if node.tag.startswith("!include"):
+            raise BadFile(
+                f"it includes another file ({node.tag:.100}), which is not read. Copy those settings into it."
+            )
         if isinstance(node, MappingNode):
-            return MappingNode(_STANDARD + "map", [(copy(key), copy(value)) for key, value in node.value])
+            items = [(copy(key), copy(value)) for key, value in node.value]
+            if node.tag.startswith("!new:"):
+                items.append((_text("class_path"), _text(node.tag.removeprefix("!new:"))))
+            return MappingNode(_STANDARD + "map", items)
         if isinstance(node, SequenceNode):
             return SequenceNode(_STANDARD + "seq", [copy(item) for item in node.value])
         if node.tag == "!ref" and node.value in references:
@@ -44,3 +53,7 @@ def _plain(root: MappingNode) -> Node:
         )
 
     return copy(root)
+
+
+def _text(value: str) -> Node:
+    return ScalarNode(_STANDARD + "str", value)

@@ -7,13 +7,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib import format as npy
 
 from vocoder.common.arrays import Array
-from vocoder.formats.reading import ZIP_SIGNATURE, Allowance, Archive, BadFile, CutOff, is_compressed, read_at
+from vocoder.formats.reading import (
+    ZIP_SIGNATURE,
+    Allowance,
+    Archive,
+    BadFile,
+    CutOff,
+    is_compressed,
+    read_at,
+    reading,
+)
 
 MAX_ARRAYS = 10_000
 _MAX_HEADER_BYTES = 4096
@@ -50,26 +59,15 @@ class NumpyArray:
                 data = archive.read(archive.members[self.compressed_member], self.position, self.size)
         return np.ndarray(self.shape, self.dtype, data, order="F" if self.fortran_order else "C")
 
-    def read_matrix(self, index: tuple[int, ...], rows: range, columns: range) -> Array:
-        """`array[*index, rows, columns]` of an uncompressed array, without reading the rest."""
-        width = self.dtype.itemsize
-        axes = range(len(self.shape))
-        strides = [math.prod(self.shape[:n] if self.fortran_order else self.shape[n + 1 :]) for n in axes]
-        first = sum(
-            i * stride for i, stride in zip((*index, rows.start, columns.start), strides, strict=True)
-        )
-        # A line is a run of the inner axis. Whole lines lie end to end, so one read takes them all.
-        outer, inner = (-1, -2) if self.fortran_order else (-2, -1)
-        lines, length = len((rows, columns)[outer]), len((rows, columns)[inner])
-        reads, count = (1, lines * length) if length == self.shape[inner] else (lines, length)
-        span = (count - 1) * strides[inner] + 1
-        with self.path.open("rb") as file:
-            starts = (self.position + (first + line * strides[outer]) * width for line in range(reads))
-            parts = [
-                read_at(file, start, span * width).view(self.dtype)[:: strides[inner]] for start in starts
-            ]
-        matrix = (parts[0] if reads == 1 else np.concatenate(parts)).reshape(lines, length)
-        return matrix.T if self.fortran_order else matrix
+    @property
+    def can_be_indexed(self) -> bool:
+        return self.compressed_member is None
+
+    def __getitem__(self, index: tuple[int | slice, ...]) -> Array:
+        """Reads only that part. The file is mapped anew each time, so that its pages do not pile up."""
+        with reading(self.path):
+            order: Literal["F", "C"] = "F" if self.fortran_order else "C"
+            return np.array(np.memmap(self.path, self.dtype, "r", self.position, self.shape, order)[index])
 
 
 def list_arrays(path: Path, head: bytes) -> dict[str, NumpyArray] | None:

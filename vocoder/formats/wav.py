@@ -3,11 +3,13 @@
 libsndfile cannot write WAV to a pipe, and must be told before the first sample whether a file is RF64.
 """
 
+import re
 import struct
 from dataclasses import dataclass
-from typing import Literal
+from typing import BinaryIO, Literal
 
 import numpy as np
+import xxhash
 
 from vocoder.common.arrays import Array
 
@@ -16,6 +18,12 @@ BITS = {"pcm16": 16, "pcm24": 24, "float": 32}
 
 MAX_RIFF_BYTES = 0xFFFF_FFFE
 _UNKNOWN_SIZE = 0xFFFF_FFFF
+# The chunks of `file_header`, in its order. An editor that keeps the comment writes them in another.
+OWN_HEADER = re.compile(
+    rb"R(?:IFF|F64).{4}WAVE(?:JUNK|ds64).{32}fmt .{20,22}LIST.{4}INFOICMT.{4}vocoder:(\w+)\0\0?"
+    rb"(?:xxh3.{4}(?P<checksum>.{8}))?data(?P<size>.{4})",
+    re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -29,17 +37,32 @@ class AudioFormat:
         return self.channels * BITS[self.subtype] // 8
 
 
-def file_header(form: AudioFormat, data_bytes: int, comment: str) -> bytes:
+def file_header(form: AudioFormat, data_bytes: int, comment: str, checksum: bytes = bytes(8)) -> bytes:
     """Everything before the samples. Its length does not depend on `data_bytes`, so it can be rewritten."""
     chunks = _format_chunk(form)
     if comment:
-        chunks += _chunk(b"LIST", b"INFO" + _chunk(b"ICMT", comment.encode() + b"\0"))
+        chunks += _chunk(b"LIST", b"INFO" + _chunk(b"ICMT", comment.encode() + b"\0")) + _chunk(
+            b"xxh3", checksum
+        )
     spare = _chunk(b"JUNK", bytes(28))  # becomes RF64's table of 64-bit sizes (EBU Tech 3306)
     riff_bytes = 4 + len(spare) + len(chunks) + 8 + data_bytes + data_bytes % 2
     if riff_bytes <= MAX_RIFF_BYTES:
         return _header(b"RIFF", riff_bytes, spare + chunks, data_bytes)
     sizes = _chunk(b"ds64", struct.pack("<QQQI", riff_bytes, data_bytes, data_bytes // form.frame_bytes, 0))
     return _header(b"RF64", _UNKNOWN_SIZE, sizes + chunks, _UNKNOWN_SIZE)
+
+
+def is_whole(file: BinaryIO) -> bool:
+    """Whether a file with our header has all its samples. Before version 0.3, files had no checksum."""
+    header = OWN_HEADER.match(file.read(256))
+    assert header
+    left = int.from_bytes(header[0][28:36] if header[0].startswith(b"RF64") else header["size"], "little")
+    file.seek(header.end())
+    checksum = xxhash.xxh3_64()
+    while left and (block := file.read(min(left, 1 << 20))):
+        checksum.update(block)
+        left -= len(block)
+    return not left and header["checksum"] in (None, checksum.digest())
 
 
 def stream_header(form: AudioFormat) -> bytes:

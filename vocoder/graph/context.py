@@ -8,38 +8,41 @@ stretch depends on. A false edge is then never read, and a true one follows each
 import math
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
-from vocoder.graph.node import Graph, Node
+from vocoder.graph.node import Features, Graph, Node
 from vocoder.graph.ops import Scores
 from vocoder.graph.stencil import Stencil
 
 
+@dataclass(eq=False, slots=True)
 class Piece:
-    """A request to fill `out` with the output rows from `start` on of the clip `features`."""
+    """A request to fill `out`, [rows, channels], with a clip's output from row `start` on."""
 
-    def __init__(self, features: Floats, start: int, out: Floats) -> None:
-        """`features` is [channels, frames], and `out` [rows, channels]."""
-        self.features, self.start, self.out = features, start, out
-        self.frames: int = features.shape[1]
+    features: Features
+    frames: int
+    start: int
+    out: Floats
 
 
 class Context:
     """How far a graph looks to each side, and which rows of each node a piece needs."""
 
     def __init__(self, graph: Graph) -> None:
-        self.output, self._nodes = graph.output, graph.nodes
+        self.output, self._graph = graph.output, graph
+        self._nodes = nodes = [node for node in graph.nodes if not node.per_clip]
         # False if an op spans the clip, which then cannot be cut into pieces.
         self.divisible = not any(node.op.stencil.whole_clip for node in graph.nodes)
         # A slice must begin a multiple of this many frames into its clip, or its blocks would shift.
-        self.period = math.lcm(*(_period(source, s) for node in graph.nodes for source, s in _reads(node)))
-        self.max_frames = min(map(_max_frames, graph.nodes))  # that the graph itself has room for
+        self.period = math.lcm(*(_period(source, s) for node in nodes for source, s in _reads(node)))
+        self.max_frames = min(map(_max_frames, nodes))  # that the graph itself has room for
         # Rows that a node must provide around a frame boundary of the output, which is at 0.
         self.halo = self._needs(range(0))
-        settled = {graph.input: 0}
-        for node in graph.nodes[1:]:
-            settled[node] = min(node.extra, *(s.settled(settled[source]) for source, s in _reads(node)))
+        settled: dict[Node, int] = {}
+        for node in nodes:
+            settled[node] = min([node.extra, *(s.settled(settled[source]) for source, s in _reads(node))])
 
         # Input frames that a piece needs on each side of its wanted ones.
         self.before = max(-(halo.start // node.rate) for node, halo in self.halo.items())
@@ -47,8 +50,14 @@ class Context:
         # Output rows, counted back from frames * rate, that a further frame could still change.
         self.lookahead = -settled[graph.output]
         # Frames' worth of room that the longest tensor needs beyond the clip's own frames.
-        self.overhang = max(-(-node.extra // node.rate) for node in graph.nodes)
-        self.min_frames = max(1, *map(_min_frames, graph.nodes))
+        self.overhang = max(-(-node.extra // node.rate) for node in nodes)
+        self.min_frames = max(1, *map(_min_frames, nodes))
+
+    def output_rows(self, frames: int) -> int:
+        """Refuses a clip that is too short for the graph."""
+        if frames < self.min_frames:
+            raise VocoderError(f"This model needs at least {self.min_frames} frames, not {frames}.")
+        return self.output.rows(frames)
 
     def wanted_frames(self, piece: Piece) -> range:
         """The output frames that hold the piece's rows."""
@@ -58,9 +67,8 @@ class Context:
     def rows(self, piece: Piece) -> dict[Node, range]:
         """The rows of each node that the piece depends on. Wanted frames plus halo always cover them."""
         needs = self._needs(range(piece.start, piece.start + len(piece.out)))
-        return {
-            n: range(max(rows.start, 0), min(rows.stop, n.rows(piece.frames))) for n, rows in needs.items()
-        }
+        inside = {n: range(max(r.start, 0), min(r.stop, n.rows(piece.frames))) for n, r in needs.items()}
+        return {node: inside.get(node, range(1)) for node in self._graph.nodes}
 
     @property
     def margin(self) -> int:
@@ -87,9 +95,10 @@ class Context:
             first = wanted.start + len(wanted) * index // count
             last = wanted.start + len(wanted) * (index + 1) // count
             origin = self.origin(first, whole.frames)
-            start = max(first * rate, whole.start)
+            start, end = max(first * rate, whole.start), min(last + self.after, whole.frames)
             yield Piece(
-                whole.features[:, origin : last + self.after],
+                self._graph.part(whole.features, origin, end),
+                end - origin,
                 start - origin * rate,
                 whole.out[start - whole.start : last * rate - whole.start],
             )
@@ -121,7 +130,7 @@ class Context:
 
 def _reads(node: Node) -> Iterator[tuple[Node, Stencil]]:
     for index, source in enumerate(node.inputs):
-        if not source.is_constant:
+        if not (source.is_constant or source.per_clip):
             yield source, node.op.reads(index)
 
 
@@ -138,6 +147,6 @@ def _max_frames(node: Node) -> int:
 
 
 def _min_frames(node: Node) -> int:
-    stencil = node.op.stencil
-    rows = stencil.left + 1 if stencil.edge == "reflect" else 1
-    return -((node.extra - rows) // node.rate)
+    """Every tensor needs a row, and a reflection needs the rows that it mirrors."""
+    needs = [(node, 1), *((x, stencil.left + 1) for x, stencil in _reads(node) if stencil.edge == "reflect")]
+    return max(-((x.extra - rows) // x.rate) for x, rows in needs)

@@ -6,12 +6,11 @@ from typing import Literal
 import numpy as np
 
 from vocoder.common.arrays import Floats
-from vocoder.graph.node import Node
+from vocoder.graph.node import GraphError, Node
 from vocoder.graph.ops import (
     Conv,
     Filter,
     GroupNorm,
-    Input,
     LayerNorm,
     Lookup,
     Noise,
@@ -19,6 +18,7 @@ from vocoder.graph.ops import (
     Reduce,
     Rotary,
     Scores,
+    Unfold,
     WeightedSum,
 )
 from vocoder.graph.stencil import POINTWISE, WHOLE_CLIP, Edge, Stencil
@@ -34,6 +34,15 @@ def conv(x: Node, weight: Floats, dilation: int = 1, edge: Edge = "zero") -> Nod
     """A convolution that keeps the length. `weight` is [out, in, taps]."""
     channels, _, taps = weight.shape
     return x.apply(Conv(weight.T, stencil=Stencil.centred(taps, dilation, edge)), channels=channels)
+
+
+def strided_conv(x: Node, weight: Floats, stride: int, padding: int, dilation: int = 1) -> Node:
+    """As PyTorch's Conv1d with zero padding. `weight` is [out, in, taps]."""
+    channels, _, taps = weight.shape
+    stencil = Stencil(taps, dilation, left=padding, down=stride)
+    extra = (x.extra + 2 * padding - stencil.span) // stride + 1
+    unfold = Unfold(stencil=replace(stencil, grow=extra - x.extra // stride))
+    return linear(x.apply(unfold, channels=taps * x.channels), weight.swapaxes(1, 2).reshape(channels, -1))
 
 
 def conv_transposed(x: Node, weight: Floats, stride: int, trim: int, extend: int = 0) -> Node:
@@ -59,27 +68,29 @@ def depthwise_conv(x: Node, weight: Floats, dilation: int = 1) -> Node:
     return x.apply(Filter(weight.T, stencil=Stencil.centred(weight.shape[2], dilation)))
 
 
-def lookup(x: Node, table: Floats, first: int = 0, summed: bool = True) -> Node:
-    """`table` is [codebooks, size, width], and the input x has a token or -1 for each, from `first` on."""
+def lookup(tokens: Node, table: Floats, summed: bool = True) -> Node:
+    """`table` is [codebooks, size, width], and each row of `tokens` has a token or -1 for each codebook."""
     codebooks, _, width = table.shape
-    assert isinstance(x.op, Input) and first + codebooks <= x.channels
-    return x.apply(Lookup(table, first, summed), channels=width if summed else codebooks * width)
+    return tokens.apply(Lookup(table, summed), channels=width if summed else codebooks * width)
 
 
-def noise(x: Node, first: int, rate: int, stream: int) -> Node:
-    """One channel of standard normal values, `rate` for each row of the input x, from its two keys."""
-    assert isinstance(x.op, Input) and first + 2 <= x.channels
-    return x.apply(Noise(first, stream, stencil=Stencil(up=rate)), channels=1)
+def noise(keys: Node, rate: int, stream: int) -> Node:
+    """One channel of standard normal values, `rate` for each frame, hashed from the frame's two keys."""
+    _require(keys.channels == 2, "Noise takes two keys for each frame.")
+    return keys.apply(Noise(stream, stencil=Stencil(up=rate)), channels=1)
 
 
 def layer_norm(x: Node, gain: Floats, bias: Floats, epsilon: float, choice: Node | None = None) -> Node:
     """`choice` is one channel that picks the row of a [variants, channels] gain and bias."""
-    assert (choice.wide and choice.channels == 1) if choice else gain.ndim == 1
+    fits = (choice.wide and choice.channels == 1) if choice else gain.ndim == 1
+    _require(fits, "A layer norm with several gains needs one fp32 channel that chooses among them.")
     return x.apply(LayerNorm(gain, bias, epsilon), *([choice] if choice else []))
 
 
 def group_norm(x: Node, groups: int, gain: Floats, bias: Floats, epsilon: float) -> Node:
-    assert x.channels % groups == 0
+    _require(
+        x.channels % groups == 0 and len(gain) == x.channels, "The groups or gains do not fit the channels."
+    )
     return x.apply(GroupNorm(groups, gain, bias, epsilon, stencil=WHOLE_CLIP))
 
 
@@ -120,10 +131,14 @@ def attention(
 
     Several heads, and the halves that `rotary` turns, must each be a multiple of eight channels wide.
     """
-    assert q.channels == k.channels == v.channels and (heads == 1 or q.channels % (8 * heads) == 0)
+    alike = len({(x.channels, x.rate, x.extra) for x in (q, k, v)}) == 1
+    _require(
+        alike and (heads == 1 or q.channels % (8 * heads) == 0), "The heads do not fit attention's inputs."
+    )
     stencil = Stencil.blocks(window) if window else WHOLE_CLIP
     if rotary is not None:
-        assert window and 2 * len(rotary) * heads == q.channels and len(rotary) % 8 == 0
+        if not (window and 2 * len(rotary) * heads == q.channels and len(rotary) % 8 == 0):
+            raise GraphError("The rotary frequencies do not fit attention's heads and window.")
         angles = np.outer(np.arange(window, dtype=np.float32), rotary)
         turn = Rotary(np.cos(angles), np.sin(angles), stencil=Stencil(period=window))
         q, k = q.apply(turn), k.apply(turn)
@@ -150,3 +165,8 @@ def _polyphase(kernel: Floats, stride: int) -> Floats:
     if missing := -len(kernel) % stride:
         kernel = np.concatenate([kernel, np.zeros((missing, *kernel.shape[1:]), np.float32)])
     return kernel.reshape(-1, stride, *kernel.shape[1:])[::-1]
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise GraphError(message)

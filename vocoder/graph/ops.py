@@ -24,6 +24,11 @@ class Op:
         """Multiplications per step. Only convolutions have enough to count."""
         return 0
 
+    @property
+    def input_channels(self) -> int | None:
+        """What the first input must have to fit the op's weights. None if any number will do."""
+        return None
+
     def reads(self, index: int) -> Stencil:
         """The stencil of any input."""
         return self.stencil if index == 0 else POINTWISE
@@ -31,7 +36,8 @@ class Op:
 
 @dataclass(frozen=True, eq=False)
 class Input(Op):
-    pass
+    name: str
+    integer: bool = False  # int32, which only `Lookup` and `Noise` can read
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +55,7 @@ class Unary(Op):
 
 @dataclass(frozen=True, eq=False)
 class Binary(Op):
-    """An operand may be a constant, or have one channel that serves them all."""
+    """An operand may be a constant or a per-clip vector, and may have one channel that serves them all."""
 
     kind: BinaryKind
 
@@ -71,6 +77,10 @@ class Conv(Op):
         return self.weight.size
 
     @property
+    def input_channels(self) -> int:
+        return int(self.weight.shape[1])
+
+    @property
     def is_matrix(self) -> bool:
         """Whether it only multiplies each row by `weight[0]`."""
         return (
@@ -83,6 +93,15 @@ class Filter(Op):
     """A convolution of each channel with itself alone."""
 
     weight: Floats  # [taps, up, channels or 1]
+
+    @property
+    def input_channels(self) -> int | None:
+        return self.weight.shape[2] if self.weight.shape[2] > 1 else None
+
+
+@dataclass(frozen=True, eq=False)
+class Unfold(Op):
+    """Lays the rows that each step reads side by side, as [taps * channels]. Also known as im2col."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +117,10 @@ class LayerNorm(Op):
     filter_weight: Floats | None = None  # [taps, channels]
     filter_bias: Floats | None = None
 
+    @property
+    def input_channels(self) -> int:
+        return int(self.gain.shape[-1])
+
 
 @dataclass(frozen=True, eq=False)
 class GroupNorm(Op):
@@ -112,21 +135,23 @@ class GroupNorm(Op):
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Op):
-    """The table's rows for the tokens from channel `first` on. Any other value, such as -1, gives zeros."""
+    """The table's rows for a token in each channel. Any other value, such as -1, gives zeros."""
 
     table: Floats  # [codebooks, size, width]
-    first: int
     summed: bool  # or side by side
+
+    @property
+    def input_channels(self) -> int:
+        return len(self.table)
 
 
 @dataclass(frozen=True, eq=False)
 class Noise(Op):
-    """Standard normal values: a hash of `stream`, two keys in the channels from `first` on, and the phase.
+    """Standard normal values: a hash of `stream`, the two keys of its frame, and the phase.
 
     A rule may add two inputs, a and b. The result is then a + b * noise.
     """
 
-    first: int
     stream: int
 
 

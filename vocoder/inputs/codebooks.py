@@ -1,33 +1,33 @@
 """Tokens at one rate: [codebooks, frames]."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from vocoder.common.arrays import Array, Floats
+from vocoder.common.arrays import Array
 from vocoder.errors import VocoderError
-from vocoder.formats.token_file import pick_tokens, read_tokens
-from vocoder.inputs.tokens import ABSENT, Tokens, integers
-from vocoder.mel.layout import Layout
+from vocoder.graph.node import Features, Node, token_input
+from vocoder.inputs.kind import Layout
+from vocoder.inputs.tokens import Tokens, integers
+
+ABSENT = -1  # in the row of a codebook that a clip does not use
 
 
 @dataclass
 class Codebooks(Tokens):
     counts: tuple[int, ...]  # how many of the leading codebooks a clip may use
-    tells_count: bool = False  # a last row of features holds the place of the clip's count in `counts`
+    tells_count: bool = False  # the graph's input `bandwidth` is the place of the clip's count in `counts`
     codebooks_lead: bool = False  # the codec's own package gives [codebooks, batch, frames]
 
     row_word = "codebook"
 
     def __post_init__(self) -> None:
         self.codebooks = max(self.counts)
-        self.channels = self.codebooks + self.tells_count
+
+    def node(self) -> Node:
+        return token_input(self.codebooks)
 
     def rows(self, value: object, layout: Layout | None, name: str) -> Array:
-        if isinstance(value, Mapping):  # such as an open .npz
-            [value] = pick_tokens(value, 1, name)
         given = integers(value, name)
         rows = self._arranged(given, layout, name)
         if rows.ndim >= 2 and rows.shape[-2] in self.counts:
@@ -47,16 +47,13 @@ class Codebooks(Tokens):
             f"{self._counts()}. {advice}."
         )
 
-    def features(self, rows: Array, first_frame: int, seed: int) -> Floats:
-        features = np.empty((self.channels, rows.shape[1]), np.float32)
-        features[: len(rows)] = rows
-        features[len(rows) :] = ABSENT
+    def features(self, rows: Array, first_frame: int, seed: int) -> Features:
+        count, frames = rows.shape
+        tokens = np.empty((self.codebooks, frames), np.int32)
+        tokens[:count], tokens[count:] = rows, ABSENT
         if self.tells_count:
-            features[-1] = self.counts.index(len(rows))
-        return features
-
-    def read(self, path: Path, key: str | None) -> object:
-        return read_tokens(path, key, 1)[0]
+            return {"tokens": tokens, "bandwidth": np.full((1, frames), self.counts.index(count), np.int32)}
+        return {"tokens": tokens}
 
     def example(self, frames: int, batch: tuple[int, ...] = ()) -> Array:
         return np.tile([self.random_tokens(row, frames) for row in range(self.codebooks)], (*batch, 1, 1))
@@ -64,7 +61,7 @@ class Codebooks(Tokens):
     def describe(self) -> str:
         return f"{self._counts()} of {self.size}"
 
-    def facts(self) -> dict[str, dict[str, object]]:
+    def facts(self) -> dict[str, dict[str, object] | None]:
         return {"tokens": {"codebooks": self.counts, "codebook_size": self.size}}
 
     def _arranged(self, given: Array, layout: Layout | None, name: str) -> Array:

@@ -1,36 +1,46 @@
 """Tokens at several rates, as SNAC has them: a list of levels from coarse to fine."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from functools import lru_cache
 
 import numpy as np
 
-from vocoder.common.arrays import Array, Floats
+from vocoder.common.arrays import Array
 from vocoder.errors import VocoderError
-from vocoder.formats.token_file import pick_tokens, read_tokens
-from vocoder.inputs.noise_keys import KEY_ROWS, noise_keys
+from vocoder.graph.node import Features, Node, token_input
+from vocoder.inputs.kind import Layout
+from vocoder.inputs.token_arrays import Found
 from vocoder.inputs.tokens import Tokens, integers
-from vocoder.mel.layout import Layout
+
+_KEY_BITS = 24
+_KEY_BLOCK = 2048  # frames whose keys are made at once and kept, since a short decode would notice the time
 
 
 @dataclass
 class Levels(Tokens):
     strides: tuple[int, ...]  # frames per token, of each level
     window: int  # of the model's attention, which takes only whole ones; 1 if it has none
-    noisy: bool  # the last rows of features hold the keys of the model's noise
+    noisy: bool  # the graph also takes `noise keys`
 
     row_word = "level"
 
     def __post_init__(self) -> None:
         self.step = math.lcm(*self.strides)  # the fewest frames that hold whole tokens of every level
         self.multiple = math.lcm(self.step, self.window)  # of frames, in any clip
-        self.channels = len(self.strides) + KEY_ROWS * self.noisy
+
+    @property
+    def arrays(self) -> int:
+        return len(self.strides)
+
+    @property
+    def takes_seed(self) -> bool:
+        return self.noisy
+
+    def node(self) -> Node:
+        return token_input(len(self.strides))
 
     def rows(self, value: object, layout: Layout | None, name: str) -> Array:
-        if isinstance(value, Mapping):  # such as an open .npz
-            value = self._by_length(pick_tokens(value, len(self.strides), name))
         if not isinstance(value, (list, tuple)):
             raise self._misfit(name, f"it is one array of shape {integers(value, name).shape}")
         if len(value) != len(self.strides):
@@ -46,15 +56,9 @@ class Levels(Tokens):
             rows[..., index, :] = level.repeat(stride, axis=-1)
         return rows
 
-    def features(self, rows: Array, first_frame: int, seed: int) -> Floats:
-        features = np.empty((self.channels, rows.shape[1]), np.float32)
-        features[: len(rows)] = rows
-        if self.noisy:
-            features[len(rows) :] = noise_keys(seed, first_frame, rows.shape[1])
-        return features
-
-    def read(self, path: Path, key: str | None) -> object:
-        return self._by_length(read_tokens(path, key, len(self.strides)))
+    def features(self, rows: Array, first_frame: int, seed: int) -> Features:
+        keys = {"noise keys": noise_keys(seed, first_frame, rows.shape[1])} if self.noisy else {}
+        return {"tokens": rows.astype(np.int32), **keys}
 
     def stride(self, row: int) -> int:
         return self.strides[row]
@@ -82,14 +86,14 @@ class Levels(Tokens):
     def describe(self) -> str:
         return f"{len(self.strides)} levels of {self.size}"
 
-    def facts(self) -> dict[str, dict[str, object]]:
+    def facts(self) -> dict[str, dict[str, object] | None]:
         return {
             "tokens": {"strides": self.strides, "codebook_size": self.size, "frame_multiple": self.multiple}
         }
 
-    def _by_length(self, arrays: list[Array]) -> object:
+    def arranged(self, found: Found) -> object:
         """Names need not say which level is which, since lengths do. Equally long levels keep their order."""
-        if len(arrays) != len(self.strides):
+        if len(arrays := found.arrays) != len(self.strides):
             return arrays[0]  # a bare one, to be refused as such
         places = sorted(range(len(arrays)), key=lambda level: -self.strides[level])
         ordered = sorted(arrays, key=lambda array: array.size)
@@ -101,3 +105,29 @@ class Levels(Tokens):
             f"{name}: {found}, but the model takes {len(self.strides)} levels from coarse to fine, "
             f"with lengths in the ratio {ratio}. Give them as a list, or as the arrays of a .npz."
         )
+
+
+def noise_keys(seed: int, first_frame: int, frames: int) -> Array:
+    """[2, frames], read-only.
+
+    Noise is hashed from each frame's keys, so every cut of a clip gives the same.
+    """
+    first, start = divmod(first_frame, _KEY_BLOCK)
+    blocks = [_key_block(int(seed), first + index) for index in range((start + frames) // _KEY_BLOCK + 1)]
+    return (blocks[0] if len(blocks) == 1 else np.hstack(blocks))[:, start : start + frames]
+
+
+@lru_cache(maxsize=64)
+def _key_block(seed: int, index: int) -> Array:
+    """SplitMix64's output at each frame. The seed is mixed too, or some seeds would only shift the noise."""
+    frames = np.arange(index * _KEY_BLOCK, (index + 1) * _KEY_BLOCK, dtype=np.uint64)
+    bits = _mixed(frames * np.uint64(0x9E3779B97F4A7C15) + _mixed(np.array([seed], np.uint64)))
+    halves = bits.astype("<u8", copy=False).view("<u4").reshape(-1, 2)
+    return np.ascontiguousarray(halves.T >> 32 - _KEY_BITS, np.int32)
+
+
+def _mixed(bits: Array) -> Array:
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> shift) * np.uint64(factor)
+    bits ^= bits >> 31
+    return bits

@@ -1,47 +1,47 @@
-"""A codec's tokens as a model's input, whatever their arrangement.
-
-Their features are a row of tokens for each codebook, as exact floats, then any rows that steer the model.
-"""
+"""A codec's tokens as a model's input, whatever their arrangement."""
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from vocoder.batches import MAX_CLIPS, clip_name, split_batch
-from vocoder.common.arrays import Array, Floats, as_array, is_float
+from vocoder.common.arrays import Array, as_array, is_float
 from vocoder.errors import VocoderError
-from vocoder.inputs.kind import Batch, Clip, Feed, InputKind, InputOptions
-from vocoder.mel.layout import Layout, check_layout
+from vocoder.graph.node import Features
+from vocoder.inputs.kind import Batch, Clip, Feed, InputKind, InputOptions, Layout, batch_items
+from vocoder.inputs.token_arrays import Found, pick_tokens, read_tokens
 
-MAX_CODEBOOK_SIZE = 1 << 24  # the integers that float32 holds exactly
-ABSENT = -1  # in the row of a codebook that a clip does not use
+MAX_CODEBOOK_SIZE = 1 << 24
 
 
 @dataclass
 class Tokens(InputKind):
-    sample_rate: int
-    hop: int
     size: int  # of each codebook
 
     row_word: ClassVar[str]  # what messages call a row
     example_layout = "batch-first"
+
+    @property
+    def arrays(self) -> int:
+        """How many arrays hold a clip."""
+        return 1
 
     @abstractmethod
     def rows(self, value: object, layout: Layout | None, name: str) -> Array:
         """[..., codebooks, frames] of integers, whose range is yet to be checked. A push has no layout."""
 
     @abstractmethod
-    def features(self, rows: Array, first_frame: int, seed: int) -> Floats:
-        """[channels, frames] from [codebooks, frames]."""
+    def features(self, rows: Array, first_frame: int, seed: int) -> Features:
+        """From [codebooks, frames]."""
 
-    @abstractmethod
-    def read(self, path: Path, key: str | None) -> object:
-        """A file's tokens, as a caller would pass them."""
+    def arranged(self, found: Found) -> object:
+        """Arrays from a file or a mapping, as a caller would pass them."""
+        return found.arrays[0]
 
     def stride(self, row: int) -> int:
         """Frames per token."""
@@ -50,44 +50,34 @@ class Tokens(InputKind):
     def check_length(self, frames: int, name: str) -> None:
         """Refuses a clip whose length is not one of the `usable_frames`."""
 
-    def unchecked_batch(
-        self, value: object, options: InputOptions, lengths: object = None, name: str = ""
-    ) -> Batch:
+    def batch(self, value: object, options: InputOptions, lengths: object = None, name: str = "") -> Batch:
         name = name or "tokens"
         _check_options(options)
+        if isinstance(value, Mapping):  # such as an open .npz
+            found = pick_tokens(value, self.arrays, name)
+            value, lengths = self.arranged(found), found.lengths if lengths is None else lengths
         rows = self.rows(value, options.layout, name)
-        shape, frames = rows.shape[:-2], rows.shape[-1]
         if not rows.size:
             raise VocoderError(f"{name}: it is empty. A clip needs at least one frame.")
-        count = math.prod(shape)
-        if count > MAX_CLIPS:
-            raise VocoderError(f"{name}: it holds over {MAX_CLIPS:,} clips. Split it.")
-        items, clips = split_batch(rows, lengths), []
-        for index, item in enumerate(items):
-            self.check_length(item.shape[1], clip_name(name, index, count))
-            clips.append(self.features(item, 0, options.seed))
 
-        def check() -> None:
-            for index, item in enumerate(items):
-                self.check_range(item, 0, clip_name(name, index, count))
+        def blocks(clip: Array, size: int) -> Iterator[Features]:
+            for start in range(0, clip.shape[1], size):
+                yield self.features(clip[:, start : start + size], start, options.seed)
 
-        return Batch(clips, shape, frames, check)
+        shape, frames, clips = rows.shape[:-2], rows.shape[-1], []
+        for index, item, length in batch_items(shape, frames, lengths, name):
+            self.check_length(length, item)
+            self.check_range(clip := rows[index][:, :length], 0, item)
+            clips.append(Clip(item, length, partial(blocks, clip)))
+        return Batch(clips, shape, frames)
+
+    def open(self, path: Path, options: InputOptions) -> list[Clip]:
+        found = read_tokens(path, options.key, self.arrays)
+        return self.batch(self.arranged(found), options, found.lengths, str(path)).clips
 
     def feed(self, options: InputOptions) -> Feed:
         _check_options(options)
         return _TokenFeed(self, options.seed)
-
-    def open(self, path: Path, options: InputOptions) -> Sequence[Clip]:
-        clips = self.batch(self.read(path, options.key), options, name=str(path)).clips
-        return [
-            _LoadedClip(clip_name(str(path), index, len(clips)), clip) for index, clip in enumerate(clips)
-        ]
-
-    def listen(self, pipe: BinaryIO, options: InputOptions, most_frames: int) -> Iterator[Floats]:
-        raise VocoderError(
-            "stdin: this model takes tokens, and bare bytes would not say which codebook each belongs to. "
-            "Give a file, or stream from Python."
-        )
 
     def check_range(self, rows: Array, first_frame: int, name: str) -> None:
         # On a short clip, `min` and `max` would take several times as long.
@@ -118,7 +108,6 @@ def integers(value: object, name: str) -> Array:
 
 
 def _check_options(options: InputOptions) -> None:
-    check_layout(options.layout)
     if options.mel_scale not in ("auto", "as-is"):
         raise VocoderError("This model takes tokens, which have no mel scale. Drop --mel-scale.")
     if not isinstance(options.seed, (int, np.integer)) or not 0 <= options.seed < 1 << 64:
@@ -126,12 +115,14 @@ def _check_options(options: InputOptions) -> None:
 
 
 @dataclass
-class _TokenFeed(Feed):
+class _TokenFeed:
     tokens: Tokens
     seed: int
     codebooks: int = 0  # of the pushes so far
 
-    def accept(self, push: Any, first_frame: int) -> Floats:
+    def accept(self, push: Any, first_frame: int) -> Features:
+        if isinstance(push, Mapping):
+            push = self.tokens.arranged(pick_tokens(push, self.tokens.arrays, "tokens"))
         rows = self.tokens.rows(push, None, "tokens")
         *batch, codebooks, frames = rows.shape
         if math.prod(batch) != 1:
@@ -148,16 +139,3 @@ class _TokenFeed(Feed):
 
     def check_end(self, frames: int) -> None:
         self.tokens.check_length(frames, "tokens")
-
-
-@dataclass(frozen=True)
-class _LoadedClip:
-    name: str
-    features: Floats
-
-    @property
-    def frames(self) -> int:
-        return int(self.features.shape[1])
-
-    def blocks(self, frames: int) -> Iterator[Floats]:
-        return (self.features[:, start : start + frames] for start in range(0, self.frames, frames))

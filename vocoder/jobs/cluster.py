@@ -2,25 +2,25 @@
 
 import logging
 import pkgutil
+import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from vocoder import __version__
 from vocoder.errors import VocoderError, VocoderWarning
-from vocoder.jobs.audio_job import AudioJob
-from vocoder.jobs.extract import MelJob
-from vocoder.jobs.lazy_model import LazyModel, ModelChoice
-from vocoder.jobs.naming import Task
-from vocoder.jobs.report import Advanced, Failed, Report
+from vocoder.executors.executor import PrecisionRequest
+from vocoder.jobs.convert import Job, LazyModel
+from vocoder.jobs.plan import Task
+from vocoder.jobs.report import Advanced, Event, Failed, Report, Started
+from vocoder.loading.definition import ModelSource
 
 try:
     import distributed
     from distributed.comm.addressing import resolve_address
-
-    from vocoder.jobs.worker import run_chunk
 except ImportError:
     raise VocoderError("--scheduler needs Dask. Install vocoder with its `cluster` extra.") from None
 
@@ -30,11 +30,17 @@ _CHUNKS_PER_THREAD = 4  # so that fast workers can take more, and a lost one los
 _KILLED = "every worker that took its chunk of files died. Check the workers' logs, and run the job again."
 
 
+class WantedModel(NamedTuple):
+    source: ModelSource
+    options: tuple[str | None, PrecisionRequest, bool]
+    fingerprint: str  # of the client's copy
+
+
 def run_on_cluster(
-    address: str, job: AudioJob | MelJob, model: LazyModel | None, tasks: Sequence[Task], report: Report
+    address: str, job: Job, model: LazyModel | None, tasks: Sequence[Task], report: Report
 ) -> None:
-    wanted = (_portable(model.choice), model.fingerprint) if model else None
-    tasks = [Task(task.source.absolute(), task.target.absolute()) for task in tasks]
+    wanted = WantedModel(_portable(model.source), model.options, model.fingerprint) if model else None
+    tasks = [replace(task, source=task.source.absolute(), target=task.target.absolute()) for task in tasks]
     with _connected(address) as client:
         _require_vocoder(client, address)
         threads = sum(client.nthreads().values())
@@ -95,8 +101,66 @@ def _require_vocoder(client: distributed.Client, address: str) -> None:
         )
 
 
-def _portable(choice: ModelChoice) -> ModelChoice:
+def _portable(source: ModelSource) -> ModelSource:
     """Workers have other working folders. A catalog name or Hugging Face id needs no change."""
-    path = Path(choice.model).expanduser()
-    config = choice.config and choice.config.expanduser().absolute()
-    return replace(choice, model=str(path.absolute()) if path.exists() else choice.model, config=config)
+    path = Path(source.model).expanduser()
+    config = source.config and Path(source.config).expanduser().absolute()
+    return ModelSource(path.absolute() if path.exists() else source.model, config, source.settings)
+
+
+# The rest runs on the workers, which keep one model loaded between chunks.
+
+_lock = threading.Lock()
+_resident: dict[object, LazyModel] = {}  # at most one
+_warnings: list[str] = []
+
+
+def run_chunk(job: Job, wanted: WantedModel | None, tasks: Sequence[Task]) -> tuple[list[Event], list[str]]:
+    """On a worker: the chunk's events, and the warnings since the last chunk."""
+    worker = distributed.get_worker().address
+    events: list[Event] = []
+
+    def report(event: Event) -> None:
+        events.append(replace(event, worker=worker) if isinstance(event, Started) else event)
+
+    _collect_warnings()
+    try:
+        job.run(_resident_model(wanted) if wanted else None, tasks, report)
+    except VocoderError as error:
+        raise VocoderError(f"Worker {worker}: {error}") from None
+    with _lock:
+        doubts = [_warnings.pop(0) for _ in range(len(_warnings))]
+    return events, doubts
+
+
+def _resident_model(wanted: WantedModel) -> LazyModel:
+    key = wanted.source.model, wanted.options, wanted.fingerprint
+    with _lock:
+        if key not in _resident:
+            model = LazyModel(wanted.source, *wanted.options)
+            if model.fingerprint != wanted.fingerprint:
+                raise VocoderError(
+                    f"{wanted.source.model}: its files differ from the client's. Use the same copy."
+                )
+            _resident.clear()  # the last model frees its device once no chunk is using it
+            _resident[key] = model
+        return _resident[key]
+
+
+def _collect_warnings() -> None:
+    """Sends our warnings to the client. `catch_warnings` would not be safe among a worker's threads."""
+    with _lock:
+        if not isinstance(warnings.showwarning, _Collector):
+            warnings.simplefilter("always", VocoderWarning)
+            warnings.showwarning = _Collector()
+
+
+class _Collector:
+    def __init__(self) -> None:
+        self._show: Callable[..., None] = warnings.showwarning
+
+    def __call__(self, message: Warning | str, *details: object, **named: object) -> None:
+        if isinstance(message, VocoderWarning):
+            _warnings.append(str(message))
+        else:
+            self._show(message, *details, **named)

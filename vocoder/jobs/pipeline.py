@@ -1,143 +1,166 @@
-"""Decodes recordings while the next are read and the last are written. A bad one does not stop the rest."""
+"""Decodes outputs while the next are read and the last are written, in bounded memory.
 
-import operator
-from collections.abc import Iterable, Iterator, Sequence
+The model stays on the calling thread, where Ctrl-C reaches it between any two steps.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from functools import partial
-
-import numpy as np
+from functools import partial, reduce
+from typing import NamedTuple, TypeVar
 
 from vocoder.common.arrays import Floats
-from vocoder.errors import DeviceError, VocoderError, blaming
-from vocoder.inputs.kind import Feed
-from vocoder.jobs.lazy_model import LazyModel
-from vocoder.jobs.naming import PIPE
-from vocoder.jobs.overlap import Defer, reading_ahead, writing_behind
-from vocoder.jobs.recording import BLOCK_FRAMES, AudioOptions, Recording, open_sink
-from vocoder.jobs.report import Advanced, Failed, Report, Started
+from vocoder.errors import JobError, VocoderError, blaming
+from vocoder.graph.node import Features
+from vocoder.jobs.outputs import AudioOutput
+from vocoder.jobs.plan import PIPE
+from vocoder.jobs.report import Advanced, Failed, Report, Started, advancing, reporting_failure
 from vocoder.model import Vocoder
-from vocoder.stream import Stream
+from vocoder.runtime.stream import FeatureStream
 
-GROUP_FRAMES = 8000  # enough to fill a GPU, and still only 8 MB of samples
+BLOCK_FRAMES = 4000  # with its context, a block still fits the executors' largest window
+BATCH_FRAMES = 8000  # enough to fill a GPU, and still only 8 MB of samples
 
-
-@dataclass(frozen=True)
-class _Whole:
-    recording: Recording
-    features: list[Floats]  # whole, one for each channel
-
-    @classmethod
-    def read(cls, recording: Recording) -> "_Whole":
-        channels = zip(*recording.blocks, strict=True)
-        return cls(recording, [np.concatenate(blocks, axis=1) for blocks in channels])
+T = TypeVar("T")
+Defer = Callable[[Callable[[], object]], object]
 
 
-@contextmanager
-def reporting_failure(report: Report, share: float) -> Iterator[None]:
-    """Reports one input's failure, and carries on. A failed device would fail the rest too."""
-    try:
-        yield
-    except DeviceError:
-        raise
-    except VocoderError as error:
-        report(Failed(str(error)))
-        report(Advanced(share))
+class _Read(NamedTuple):
+    """An output whose input is in memory."""
+
+    output: AudioOutput
+    blocks: list[Sequence[Features]]
 
 
 class Pipeline:
-    def __init__(self, model: LazyModel, options: AudioOptions, report: Report) -> None:
-        self._lazy, self._options, self._report = model, options, report
-        self._announced: Started | None = None
+    """Short clips are decoded in batches, and long ones as streams. A bad one does not stop the rest."""
 
-    def run(self, recordings: Iterable[Recording]) -> None:
-        """`recordings` is consumed on the reading thread."""
-        with reading_ahead(self._grouped(recordings), 2) as work, writing_behind(2) as defer:
+    def __init__(self, load: Callable[[], Vocoder], report: Report) -> None:
+        self._load, self._report = load, report
+
+    def run(self, outputs: Iterable[AudioOutput], piped: bool) -> None:
+        """`outputs` is consumed on the reading thread."""
+        with reading_ahead(self._batched(outputs), 2) as work, writing_behind(2, may_block=piped) as defer:
             for item in work:
-                model = self._lazy.get()
-                self._announce(model)
-                if not isinstance(item, Recording):
-                    self._decode_group(model, item, defer)
-                elif model.streams:
+                model = self._load()
+                self._report(Started.of(model))
+                if isinstance(item, AudioOutput) and model.streams:
                     self._stream(model, item)
-                else:  # written on this thread, where Ctrl-C can interrupt a stalled pipe
-                    with reporting_failure(self._report, item.share):
-                        self._decode_group(model, [_Whole.read(item)], operator.call)
-                self._announce(model)
+                else:
+                    self._decode(model, self._read(item) if isinstance(item, AudioOutput) else item, defer)
+                self._report(Started.of(model))  # in case it had to leave the GPU
 
-    def _announce(self, model: Vocoder) -> None:
-        state = Started(model.name, model.device, model.precision, tuple(model.notes))
-        if state != self._announced:
-            self._announced = state
-            self._report(state)
-
-    def _grouped(self, recordings: Iterable[Recording]) -> Iterator[Recording | list[_Whole]]:
-        """Long recordings as they are, and short ones read into groups."""
-        group: list[_Whole] = []
+    def _batched(self, outputs: Iterable[AudioOutput]) -> Iterator[AudioOutput | list[_Read]]:
+        batch: list[_Read] = []
         frames = 0
-        for recording in recordings:
-            size = (recording.frames or 0) * recording.form.channels
-            if recording.target == PIPE or not 0 < size <= BLOCK_FRAMES:
-                yield recording
+        for output in outputs:
+            size = (output.frames or 0) * output.form.channels
+            if output.destination.path == PIPE or not 0 < size <= BLOCK_FRAMES:
+                yield output
                 continue
-            if frames + size > GROUP_FRAMES:
-                yield group
-                group, frames = [], 0
-            with reporting_failure(self._report, recording.share):
-                group.append(_Whole.read(recording))
-                frames += size
-        if group:
-            yield group
+            if frames + size > BATCH_FRAMES and batch:
+                yield batch
+                batch, frames = [], 0
+            batch += self._read(output)
+            frames += size
+        if batch:
+            yield batch
 
-    def _decode_group(self, model: Vocoder, group: Sequence[_Whole], defer: Defer) -> None:
+    def _read(self, output: AudioOutput) -> list[_Read]:
+        """Nothing, if the input is bad."""
+        with reporting_failure(self._report):
+            return [_Read(output, list(output.blocks))]
+        self._report(Advanced(output.share))
+        return []
+
+    def _decode(self, model: Vocoder, batch: list[_Read], defer: Defer) -> None:
+        join = model.engine.graph.joined
         try:
-            clips = model.decode_features([features for whole in group for features in whole.features])
-        except DeviceError:
+            audio = model.decode_features(
+                [reduce(join, clip) for item in batch for clip in zip(*item.blocks, strict=True)]
+            )
+        except JobError:
             raise
-        except VocoderError:
-            if len(group) > 1:  # find out whose fault it is
-                for whole in group:
-                    self._decode_group(model, [whole], defer)
-            else:
-                with (
-                    reporting_failure(self._report, group[0].recording.share),
-                    blaming(group[0].recording.name),
-                ):
-                    raise
+        except VocoderError as error:
+            if len(batch) == 1:
+                self._report(Failed(f"{batch[0].output.name}: {error}"))
+                self._report(Advanced(batch[0].output.share))
+            else:  # find out whose fault it is
+                for item in batch:
+                    self._decode(model, [item], defer)
         else:
-            defer(partial(self._write_group, model, group, iter(clips)))
+            defer(partial(self._write, model, batch, iter(audio)))
 
-    def _write_group(self, model: Vocoder, group: Sequence[_Whole], clips: Iterator[Floats]) -> None:
-        for whole in group:
-            channels = [next(clips) for _ in whole.features]
-            with reporting_failure(self._report, whole.recording.share):
-                with open_sink(whole.recording, model, self._options) as sink:
-                    sink.write(channels)
-                    written = sink.finish()
-                self._report(written)
-                self._report(Advanced(whole.recording.share))
+    def _write(self, model: Vocoder, batch: list[_Read], audio: Iterator[Floats]) -> None:
+        for output, blocks in batch:
+            clips = [next(audio) for _ in blocks[0]]
+            with reporting_failure(self._report), output.writing(model, self._report) as write:
+                write(clips)
+            self._report(Advanced(output.share))
 
-    def _stream(self, model: Vocoder, recording: Recording) -> None:
-        streams = [Stream(model.engine, Feed()) for _ in range(recording.form.channels)]
-        # A thread that waits for a live input could not be stopped.
-        reading = (
-            nullcontext(recording.blocks) if recording.frames is None else reading_ahead(recording.blocks)
-        )
-        left = recording.share
-        with reporting_failure(self._report, 0):
-            with open_sink(recording, model, self._options) as sink:
-                with reading as blocks, writing_behind(may_block=recording.target == PIPE) as defer:
-                    for channels in blocks:
-                        with blaming(recording.name):
-                            samples = list(map(Stream.push, streams, channels))
-                        defer(partial(sink.write, samples))
-                        if recording.frames:
-                            step = min(left, recording.share * channels[0].shape[1] / recording.frames)
-                            left -= step
-                            self._report(Advanced(step))
-                    with blaming(recording.name):
-                        samples = [stream.flush() for stream in streams]
-                    defer(partial(sink.write, samples))
-                written = sink.finish()
-            self._report(written)
-        self._report(Advanced(left))
+    def _stream(self, model: Vocoder, output: AudioOutput) -> None:
+        streams = [FeatureStream(model.engine) for _ in range(output.form.channels // model.channels)]
+        with (
+            advancing(self._report, output.share) as advance,
+            reporting_failure(self._report),
+            output.writing(model, self._report) as write,
+            # A thread that waits for a live input could not be stopped.
+            nullcontext(output.blocks) if output.frames is None else reading_ahead(output.blocks) as blocks,
+            writing_behind(may_block=output.destination.path == PIPE) as defer,
+        ):
+            for clips in blocks:
+                with blaming(output.name):
+                    samples = list(map(FeatureStream.push, streams, clips))
+                defer(partial(write, samples))
+                advance(model.engine.graph.frames(clips[0]) / output.frames if output.frames else 0)
+            with blaming(output.name):
+                samples = [stream.flush() for stream in streams]
+            defer(partial(write, samples))
+
+
+@contextmanager
+def reading_ahead(items: Iterable[T], depth: int = 1) -> Iterator[Iterator[T]]:
+    """The same items, none of them None, with up to `depth` more being made on another thread."""
+    source = iter(items)
+    pool = ThreadPoolExecutor(1, thread_name_prefix="vocoder-read")
+
+    def fetch() -> Future[T | None]:
+        return pool.submit(lambda: next(source, None))
+
+    def results() -> Iterator[T]:
+        pending = deque(fetch() for _ in range(depth))
+        while (item := pending.popleft().result()) is not None:
+            pending.append(fetch())
+            yield item
+
+    try:
+        yield results()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # a reader has nothing to clean up
+
+
+@contextmanager
+def writing_behind(depth: int = 1, *, may_block: bool = False) -> Iterator[Defer]:
+    """Runs calls in order on another thread, at most `depth` behind, and raises what they raise.
+
+    An interruption waits for the running call, unless that `may_block` for ever, as on a stalled pipe.
+    """
+    pending: deque[Future[object]] = deque()
+    pool = ThreadPoolExecutor(1, thread_name_prefix="vocoder-write")
+
+    def defer(call: Callable[[], object]) -> None:
+        while pending and (len(pending) >= depth or pending[0].done()):
+            pending.popleft().result()
+        pending.append(pool.submit(call))
+
+    try:
+        try:
+            yield defer
+        except Exception:
+            pool.shutdown()  # what was decoded before the failure is still good
+            raise
+        while pending:
+            pending.popleft().result()
+    finally:
+        pool.shutdown(wait=not may_block, cancel_futures=True)

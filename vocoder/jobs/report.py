@@ -1,8 +1,15 @@
 """What a job tells its caller."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+
+from vocoder.errors import JobError, VocoderError
+
+if TYPE_CHECKING:
+    from vocoder.model import Vocoder
 
 
 @dataclass(frozen=True)
@@ -10,10 +17,15 @@ class Started:
     """The model is ready, or has moved to another device."""
 
     model: str
+    checkpoint: Path | None
     device: str
     precision: str
     notes: tuple[str, ...]
     worker: str = ""
+
+    @classmethod
+    def of(cls, model: "Vocoder") -> "Started":
+        return cls(model.name, model.checkpoint, model.device, model.precision, tuple(model.notes))
 
 
 @dataclass(frozen=True)
@@ -34,13 +46,44 @@ class Skipped:
 
 
 @dataclass(frozen=True)
+class PassedOver:
+    sources: tuple[Path, ...]  # files in an input folder that are not inputs
+
+
+@dataclass(frozen=True)
 class Failed:
     message: str
 
 
-Event = Started | Advanced | Written | Skipped | Failed
+Event = Started | Advanced | Written | Skipped | PassedOver | Failed
 
 
 class Report(Protocol):
     def __call__(self, event: Event, /) -> None:
         """May be called from any of the job's threads."""
+
+
+@contextmanager
+def reporting_failure(report: Report) -> Iterator[None]:
+    """Reports one input's failure, and carries on."""
+    try:
+        yield
+    except JobError:
+        raise
+    except VocoderError as error:
+        report(Failed(str(error)))
+
+
+@contextmanager
+def advancing(report: Report, share: float) -> Iterator[Callable[[float], None]]:
+    """Takes estimated fractions of the work on `share` of an input file, and reports the rest at the end."""
+    left = share
+
+    def advance(fraction: float) -> None:
+        nonlocal left
+        step = min(left, share * fraction)
+        left -= step
+        report(Advanced(step))
+
+    yield advance
+    advance(1)

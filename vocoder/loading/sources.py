@@ -5,33 +5,46 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from vocoder.common.folders import read_cache, write_cache
 from vocoder.errors import VocoderError
-from vocoder.formats.checkpoint import file_digest
+from vocoder.formats.checkpoint import file_digest, may_hold_weights
 from vocoder.formats.config import embedded_config
 from vocoder.loading import catalog
 
-# Published names, best first. They win over other files in the same folder, such as older snapshots.
+# One model in several formats, best first.
 _CHECKPOINT_NAMES = ("bigvgan_generator.pt", "model.safetensors", "pytorch_model.bin", "generator.ckpt")
 _CONFIG_NAMES = ("config.json", "config.yaml", "config.yml", "hyperparams.yaml")
 _CONFIG_SUFFIXES = (".json", ".yaml", ".yml")
-_CHECKPOINT = re.compile(r".*\.(safetensors|pt|pth|bin|ckpt)|(g_|generator)[^.]*", re.IGNORECASE)
-_TRAINING_STATE = re.compile(r"discriminator|optimi[sz]er|^do_|^\.", re.IGNORECASE)
+_CHECKPOINT = re.compile(
+    r".*\.(safetensors|pt|pth|pth\.tar|bin|ckpt)|checkpoint.*\.pkl|(g_|generator)[^.]*", re.IGNORECASE
+)
+_TRAINING_STATE = re.compile(
+    r"discriminator|optimi[sz]er|scheduler|scaler|rng_state|training_args|^do_|^\.", re.IGNORECASE
+)
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
-
 
 # A config file, a checkpoint that holds its own config, or the entry of a model published without one.
 ConfigSource = Path | catalog.Entry
 
 
+class NoCheckpoint(VocoderError):
+    """The config alone is still enough to make mels."""
+
+
 @dataclass(frozen=True)
 class ModelFiles:
     name: str
-    checkpoint: Path
     config: ConfigSource
+    fetch_checkpoint: Callable[[], Path] = field(compare=False)
+
+    @cached_property
+    def checkpoint(self) -> Path:
+        """Downloaded on first use, if need be."""
+        return self.fetch_checkpoint()
 
     @cached_property
     def digests(self) -> tuple[str, str]:
@@ -43,24 +56,7 @@ class ModelFiles:
 
 
 def locate(model: str | os.PathLike[str], config: str | os.PathLike[str] | None = None) -> ModelFiles:
-    """The files of a checkpoint path, folder, catalog name or Hugging Face id, tried in that order.
-
-    Downloads the generator and its config when they are not in the Hugging Face cache.
-    """
-    name, checkpoint, config_file = _find(model, config)
-    return ModelFiles(name, checkpoint(), config_file)
-
-
-def locate_config(model: str, config: Path | None = None) -> ConfigSource:
-    """As `locate`, for the config alone. The weights are not downloaded."""
-    return _find(model, config)[2]
-
-
-# The name, a call that fetches the checkpoint, and the config.
-_Found = tuple[str, Callable[[], Path], ConfigSource]
-
-
-def _find(model: str | os.PathLike[str], config: str | os.PathLike[str] | None) -> _Found:
+    """The files of a checkpoint path, folder, catalog name or Hugging Face id, tried in that order."""
     path = Path(model).expanduser()
     given = None if config is None else Path(config).expanduser()
     try:
@@ -82,18 +78,21 @@ def _find(model: str | os.PathLike[str], config: str | os.PathLike[str] | None) 
     )
 
 
-def _local(path: Path, config: Path | None) -> _Found:
+def _local(path: Path, config: Path | None) -> ModelFiles:
     name = Path(os.path.abspath(path)).name  # noqa: PTH100 (resolve() would follow the cache's links)
     if not path.is_dir():
-        return name, lambda: path, config or _config_beside(path)
+        return ModelFiles(name, config or _config_beside(path), lambda: path)
     names = _file_names(path)
+    found = _checkpoints(names)
+    if len(found) > 1:  # mels and training state have the same suffixes
+        found = [name for name in found if may_hold_weights(path / name)]
 
     def checkpoint() -> Path:
-        return path / _pick_checkpoint(names, path)
+        return path / _only(found, path, "Give the path of the one to use")
 
-    if len(_checkpoints(names)) != 1:  # the config is still enough to make mels
+    if len(found) != 1:
         config = config or next((path / usual for usual in _CONFIG_NAMES if usual in names), None)
-    return name, checkpoint, config or _config_beside(checkpoint())
+    return ModelFiles(name, config or _config_beside(checkpoint()), checkpoint)
 
 
 def _file_names(folder: Path) -> list[str]:
@@ -101,18 +100,20 @@ def _file_names(folder: Path) -> list[str]:
 
 
 def _checkpoints(names: Sequence[str]) -> list[str]:
-    published = [name for name in _CHECKPOINT_NAMES if name in names]
-    return published[:1] or [n for n in names if _CHECKPOINT.fullmatch(n) and not _TRAINING_STATE.search(n)]
+    """One name for each generator."""
+    found = [name for name in names if _CHECKPOINT.fullmatch(name) and not _TRAINING_STATE.search(name)]
+    best, *others = [name for name in _CHECKPOINT_NAMES if name in found] or [""]
+    stem = Path(best).stem
+    # BigVGAN's repositories also hold a snapshot from earlier in the same training run.
+    same = [name for name in found if name in others or Path(name).stem in (stem, f"{stem}_3msteps")]
+    return [name for name in found if name == best or name not in same]
 
 
-def _pick_checkpoint(names: Sequence[str], place: Path | str) -> str:
-    found = _checkpoints(names)
+def _only(found: Sequence[str], place: Path | str, fix: str) -> str:
     if not found:
-        raise VocoderError(f"{place}: it holds no generator checkpoint. Give the path of the file itself.")
+        raise NoCheckpoint(f"{place}: it holds no generator checkpoint. Give the path of the file itself.")
     if len(found) > 1:
-        raise VocoderError(
-            f"{place}: it holds several checkpoints ({', '.join(found)}). Give the path of the one to use."
-        )
+        raise VocoderError(f"{place}: it holds several checkpoints ({', '.join(found)}). {fix}.")
     return found[0]
 
 
@@ -130,7 +131,7 @@ def _config_beside(checkpoint: Path) -> Path:
     return checkpoint.parent / found[0]
 
 
-def _from_catalog(entry: catalog.Entry, config: Path | None) -> _Found:
+def _from_catalog(entry: catalog.Entry, config: Path | None) -> ModelFiles:
     def fetch(name: str) -> Path:
         if local := entry.local_file(name):
             return local
@@ -143,28 +144,48 @@ def _from_catalog(entry: catalog.Entry, config: Path | None) -> _Found:
         )
 
     source = config or (fetch(entry.config_file) if entry.config_file else entry)
-    return entry.name, lambda: fetch(entry.checkpoint_file), source
+    return ModelFiles(entry.name, source, lambda: fetch(entry.checkpoint_file))
 
 
-def _from_hub(repo: str, config: Path | None) -> _Found:
-    import huggingface_hub
-
+def _from_hub(repo: str, config: Path | None) -> ModelFiles:
+    # Any cached file leads to the snapshot folder, and so to a checkpoint under an unusual name.
     with _hub_errors(repo):
-        # Any cached file leads to the snapshot folder, and so to a checkpoint under an unusual name.
-        cached = {name: catalog.cached_file(repo, name) for name in _CONFIG_NAMES + _CHECKPOINT_NAMES}
-        folder = next((path.parent for path in cached.values() if path), None)
-        names = _file_names(folder) if folder else []
-        if not (_checkpoints(names) and (config or any(cached[name] for name in _CONFIG_NAMES))):
-            folder, names = None, [name for name in huggingface_hub.list_repo_files(repo) if "/" not in name]
+        cached = (catalog.cached_file(repo, name) for name in _CONFIG_NAMES + _CHECKPOINT_NAMES)
+        snapshot = next((path.parent for path in cached if path), None)
+    names, newly_listed = _repository_files(repo, snapshot)
 
     def fetch(name: str) -> Path:
-        return folder / name if folder else _download(repo, name)
+        path = snapshot / name if snapshot and (snapshot / name).is_file() else _download(repo, name)
+        if newly_listed:
+            write_cache(f"files {repo} {path.parent.name}", "\n".join(names).encode())
+        return path
 
-    checkpoint = _pick_checkpoint(names, repo)
+    def checkpoint() -> Path:
+        fix = f"Fetch the one to use with `hf download {repo} FILE`, and give its path"
+        return fetch(_only(_checkpoints(names), repo, fix))
+
     configs = [name for name in _CONFIG_NAMES if name in names]
     if not (config or configs):
         raise VocoderError(f"{repo}: it holds no config. Name the model's JSON or YAML config with --config.")
-    return repo, lambda: fetch(checkpoint), config or fetch(configs[0])
+    return ModelFiles(repo, config or fetch(configs[0]), checkpoint)
+
+
+def _repository_files(repo: str, snapshot: Path | None) -> tuple[list[str], bool]:
+    """The files at its top, and whether the hub has just listed them.
+
+    The hub's cache may hold only one of several checkpoints, so we keep the whole list in our own.
+    """
+    import huggingface_hub
+
+    if snapshot and (known := read_cache(f"files {repo} {snapshot.name}")):
+        return known.decode().splitlines(), False
+    try:
+        with _hub_errors(repo):
+            return [name for name in huggingface_hub.list_repo_files(repo) if "/" not in name], True
+    except VocoderError:
+        if snapshot and _checkpoints(names := _file_names(snapshot)):
+            return names, False  # offline, with files that another program downloaded
+        raise
 
 
 def _download(repo: str, name: str) -> Path:

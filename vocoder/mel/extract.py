@@ -12,6 +12,7 @@ from vocoder.mel.recipe import MelRecipe, apply_filters, hann_window
 from vocoder.mel.resample import Resampler
 
 MAX_CHANNELS = 64
+MAX_PEAK = 16.0  # float audio may pass full scale, but not by 24 dB
 _SAMPLES_PER_FFT_CALL = 1 << 16  # keeps the spectra in the CPU's cache
 
 
@@ -19,7 +20,18 @@ def extract(samples: object, sample_rate: int, recipe: MelRecipe, name: str = "a
     """[bands, frames] of [samples], or of the mean of [samples, channels] or [channels, samples]."""
     audio = as_array(samples, name)
     if audio.ndim == 2 and 0 < audio.shape[0] < audio.shape[1]:
+        if len(audio) > 2:
+            raise VocoderError(
+                f"{name}: its shape is {audio.shape}, which looks like a batch. Use mel_batch for a mel of "
+                "each row, or pass [samples, channels] for the mel of their average."
+            )
         audio = audio.T
+    if (
+        audio.dtype.kind == "i"
+        and audio.itemsize == 4
+        and 1 < np.abs(audio.astype(float)).max(initial=0) <= 1 << 15
+    ):
+        raise VocoderError(f"{name}: it holds 16-bit samples in 32-bit integers. Convert it to int16.")
     return np.concatenate(list(extract_blocks([audio], sample_rate, recipe, name)), axis=1)
 
 
@@ -77,8 +89,13 @@ class MelExtractor:
                 f"{self._name}: its type is {samples.dtype}. Pass floats, or 16- or 32-bit PCM."
             )
         mono = to_float32(samples)
-        if not np.isfinite(mono).all():
+        if not np.isfinite(peak := np.abs(mono).max(initial=0)):
             raise VocoderError(f"{self._name}: it holds NaN or infinite samples. Check what produced it.")
+        if peak > MAX_PEAK:
+            raise VocoderError(
+                f"{self._name}: its samples reach {peak:,.0f}, but audio lies within ±1. If they are in "
+                "16-bit units, divide them by 32768."
+            )
         return mono if mono.ndim == 1 else np.einsum("sc->s", mono) / mono.shape[1]
 
     def _append(self, samples: Floats) -> None:
@@ -110,7 +127,7 @@ _SYLLABLE_FRAMES = 24
 _FORMANTS = ((550, 200, 130, 1.0), (1500, 500, 180, 0.4), (2700, 250, 250, 0.15))
 
 
-def speech_like_mel(recipe: MelRecipe, frames: int) -> Floats:
+def speech_like_mel(recipe: MelRecipe, frames: int, gain: float = 1.0) -> Floats:
     """[bands, frames] of gliding vowels and hisses. Trained models are touchiest on such voiced sound."""
     made = min(frames, 8 * _SYLLABLE_FRAMES)  # then it repeats
     syllable = np.arange(made * recipe.hop + recipe.n_fft) / (_SYLLABLE_FRAMES * recipe.hop)
@@ -126,5 +143,5 @@ def speech_like_mel(recipe: MelRecipe, frames: int) -> Floats:
     loudness = np.clip(0.8 + np.sin(2 * np.pi * syllable), 0, 1)
     hiss = np.diff(np.random.default_rng(0).standard_normal(len(syllable) + 1))
     samples = 0.15 * loudness * voice + (0.002 + 0.02 * (1 - loudness)) * hiss
-    mel = extract(samples.astype(np.float32), recipe.sample_rate, recipe)[:, :made]
+    mel = extract((gain * samples).astype(np.float32), recipe.sample_rate, recipe)[:, :made]
     return np.tile(mel, -(-frames // made))[:, :frames].copy()

@@ -1,13 +1,20 @@
 """How a model's mel spectrogram is made from audio: its settings, window and filters."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from vocoder.common.arrays import Array, Floats
 from vocoder.errors import VocoderError
+
+_CHOICES = {
+    "scale": ("slaney", "htk"),
+    "norm": ("area", "none"),
+    "padding": ("same", "center"),
+    "log": ("ln", "log10"),
+}
 
 
 @dataclass(frozen=True)
@@ -39,15 +46,17 @@ class MelRecipe:
         self._require("fmin", float, 0, self.fmax - 1)
         self._require("epsilon", float, 0, 1)
         self._require("floor", float, 1e-30, 1)
+        for field, choices in _CHOICES.items():
+            if getattr(self, field) not in choices:
+                self._refuse(field, " or ".join(choices))
 
     def _require(self, field: str, kind: type, least: float, most: float) -> None:
         value = getattr(self, field)
         if not (isinstance(value, (int, kind)) and least <= value <= most):  # type: ignore[operator]
-            number = "a whole number" if kind is int else "a number"
-            raise VocoderError(
-                f"The mel setting {field} is {value!r}, but must be {number} from {least} to {most}. "
-                "Correct the model's config."
-            )
+            self._refuse(field, f"{'a whole number' if kind is int else 'a number'} from {least} to {most}")
+
+    def _refuse(self, field: str, expected: str) -> None:
+        raise VocoderError(f"The mel setting {field} is {getattr(self, field)!r}, but must be {expected}.")
 
     @property
     def pad(self) -> int:
@@ -62,11 +71,6 @@ class MelRecipe:
         """The recipe's floor and log, applied to linear mel magnitudes."""
         floored = np.maximum(magnitudes, np.float32(self.floor))
         return np.log(floored, out=floored) if self.log == "ln" else np.log10(floored, out=floored)
-
-    def differences(self, other: "MelRecipe") -> dict[str, tuple[object, object]]:
-        """The fields that differ, each with this recipe's value and the other's."""
-        theirs = asdict(other)
-        return {name: (ours, theirs[name]) for name, ours in asdict(self).items() if ours != theirs[name]}
 
 
 # Slaney's scale is linear up to 1 kHz, which is mel 15, and logarithmic above.
@@ -98,22 +102,16 @@ def filterbank(recipe: MelRecipe) -> Array:
 
 
 def apply_filters(magnitudes: Floats, recipe: MelRecipe) -> Floats:
-    """[frames, n_fft // 2 + 1] to [frames, bands].
-
-    A bin feeds two bands at most. A dense product would be no faster, and BLAS's threads stall on a busy CPU.
-    """
-    bins, weights, starts = _sparse_filters(recipe)
-    return np.add.reduceat(magnitudes.take(bins, axis=1) * weights, starts, axis=1)
+    """[frames, n_fft // 2 + 1] to [frames, bands]."""
+    return np.asarray(_sparse_filterbank(recipe) @ magnitudes.T).T
 
 
 @lru_cache(maxsize=8)
-def _sparse_filters(recipe: MelRecipe) -> tuple[Array, Floats, Array]:
-    """The bins and weights of all bands in a row, and where each band starts."""
-    filters = filterbank(recipe)
-    used = filters > 0
-    used[:, 0] |= ~used.any(axis=1)  # reduceat cannot sum nothing
-    bands, bins = used.nonzero()
-    return bins, filters[used].astype(np.float32), np.searchsorted(bands, np.arange(recipe.bands))
+def _sparse_filterbank(recipe: MelRecipe) -> Any:
+    """A bin feeds two bands at most, so a sparse product takes half the time of a dense one."""
+    from scipy import sparse
+
+    return sparse.csr_array(filterbank(recipe).astype(np.float32))
 
 
 def _band_edges(recipe: MelRecipe) -> Array:

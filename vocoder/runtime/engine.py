@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, get_args
 
-from vocoder.errors import Check, DeviceError, VocoderError, VocoderWarning
+from vocoder.errors import DeviceError, VocoderError, VocoderWarning
 from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Executor, PrecisionRequest
@@ -46,7 +46,7 @@ class Engine:
         open_gpu: "Callable[[], Gpu] | None",
     ) -> None:
         self.graph = fuse(definition.graph)[0] if fused else definition.graph
-        self.notes: list[str] = []  # why it is not running on a GPU in fp16
+        self.notes: list[str] = []  # why it is not running on a GPU, wholly in fp16
         self.gpu: Gpu | None = None
         self._name, self._fused = definition.name, fused
         self._asked_device, self._asked_precision = device, precision
@@ -68,18 +68,18 @@ class Engine:
             raise
         _engines.add(self)
 
-    def run(self, requests: Sequence[Piece], check: Check = None) -> None:
-        """Fills each request with finite samples, or raises. `check` is as in `Executor.run`."""
+    def run(self, requests: Sequence[Piece]) -> None:
+        """Fills each request with finite samples, or raises."""
         with self._lock:
             if self._closed:
                 raise VocoderError(f"{self._name}: the model is closed. Load it again.")
             if self._disowned:
                 self._restart()
             try:
-                self._run(requests, check)
+                self._run(requests)
             except DeviceError as error:
                 self._fall_back(error)
-                self._run(requests, check)
+                self._run(requests)
 
     def close(self) -> None:
         with self._lock:
@@ -101,8 +101,8 @@ class Engine:
         self._use_cpu()
         self._disowned = False
 
-    def _run(self, requests: Sequence[Piece], check: Check) -> None:
-        failed = self.executor.run(requests, check)
+    def _run(self, requests: Sequence[Piece]) -> None:
+        failed = self.executor.run(requests)
         precision = self.executor.precision
         if failed and self.gpu and precision != "fp32":
             if self._asked_precision != "auto":
@@ -127,7 +127,7 @@ class Engine:
 
         self.gpu, self.device = gpu, gpu.description
         verdict = Probe(gpu, self.graph, definition).choose(self._asked_precision)
-        self.executor, self.notes = self._owned.enter_context(closing(verdict.executor)), verdict.rejections
+        self.executor, self.notes = self._owned.enter_context(closing(verdict.executor)), verdict.notes
         if verdict.snr < PROMISED_SNR:
             self._warn(f"{self.executor.precision} reaches only {verdict.snr:.0f} dB against fp32")
 

@@ -1,11 +1,11 @@
 """Checks a GPU against the CPU the first time that it meets a model, and remembers the result."""
 
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import cached_property
 from typing import NamedTuple
 
 from vocoder import __version__
-from vocoder.common.arrays import Floats, snr
+from vocoder.common.arrays import Floats, audible_snr
 from vocoder.common.folders import read_cache, write_cache
 from vocoder.errors import DeviceError
 from vocoder.executors.cpu.executor import CpuExecutor
@@ -14,7 +14,8 @@ from vocoder.executors.vulkan.executor import VulkanExecutor
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.inspection import run_each_way
 from vocoder.executors.vulkan.shader import sources_digest
-from vocoder.graph.node import Graph
+from vocoder.graph.node import Features, Graph
+from vocoder.graph.stages import stage_costs, with_fp32_stages
 from vocoder.loading.definition import Definition
 
 PROBE_FRAMES = 48
@@ -25,7 +26,7 @@ BROKEN_SNR = 10.0  # no 16-bit type is this bad on a working driver
 class Verdict(NamedTuple):
     executor: VulkanExecutor
     snr: float
-    rejections: list[str]  # of faster precisions
+    notes: list[str]  # why it is not wholly in fp16
 
 
 class Probe:
@@ -33,43 +34,83 @@ class Probe:
         self._gpu, self._graph, self._takes = gpu, graph, definition.architecture.takes
         ours = f"{__version__} {sources_digest()}"
         self._key = f"probe {ours} {definition.digest} {len(graph.nodes)} {gpu.capabilities}"
+        self._latest: tuple[object, VulkanExecutor] | None = None  # kept, since it is often the one to use
 
     def choose(self, asked: PrecisionRequest) -> Verdict:
         """The fastest allowed precision that proves accurate. The caller closes its executor."""
-        rejections: list[str] = []
-        for precision, needed in self._candidates(asked):
-            key = f"{self._key} {precision}"
-            known = read_cache(key)
-            with ExitStack() as stack:
-                if known is None or float(known) >= needed:
-                    executor = stack.enter_context(closing(VulkanExecutor(self._graph, self._gpu, precision)))
-                if known is None:
-                    known = str(self._measure(executor)).encode()
-                    write_cache(key, known)
-                if float(known) >= needed:
-                    stack.pop_all()
-                    return Verdict(executor, float(known), rejections)
-            rejections.append(
-                f"{precision} reached {float(known):.0f} dB on the probe, of {needed:.0f} needed"
-            )
-        raise DeviceError(f"its results are wrong ({'; '.join(rejections)})")
+        try:
+            verdict = self._choose_automatically() if asked == "auto" else self._check(asked)
+            self._latest = None
+            return verdict
+        finally:
+            self._drop_executor()
 
-    def _candidates(self, asked: PrecisionRequest) -> list[tuple[Precision, float]]:
-        """Precisions to try, each with the SNR that it must reach."""
-        matrices = self._gpu.capabilities.matrices
-        if asked != "auto":
-            return [(asked, BROKEN_SNR if asked in ("fp16", "bf16") else PROBE_SNR)]
-        order: list[Precision] = ["fp16", "split", "fp32"] if matrices else ["fp16", "fp32"]
-        return [(precision, PROBE_SNR) for precision in order]
+    def _check(self, precision: Precision) -> Verdict:
+        needed = BROKEN_SNR if precision in ("fp16", "bf16") else PROBE_SNR
+        if (snr := self._snr(precision)) < needed:
+            raise DeviceError(f"its results are wrong ({_shortfall(precision, snr, needed)})")
+        return Verdict(self._executor(precision), snr, [])
+
+    def _choose_automatically(self) -> Verdict:
+        notes = []
+        for precision in ("fp16", "split", "fp32") if self._gpu.capabilities.matrices else ("fp16", "fp32"):
+            if (snr := self._snr(precision)) >= PROBE_SNR:
+                break
+            notes.append(_shortfall(precision, snr, PROBE_SNR))
+        else:
+            raise DeviceError(f"its results are wrong ({'; '.join(notes)})")
+        # With every stage in fp32, `fp16` is this second precision. Perhaps fewer stages will do.
+        if len(notes) == 1 and (stages := self._touchy_stages()):
+            listed = ", ".join(map(str, sorted(stages)))
+            note = f"{notes[0]}, so these upsampling stages are kept in fp32: {listed}"
+            return Verdict(self._executor("fp16", stages), self._snr("fp16", stages), [note])
+        return Verdict(self._executor(precision), snr, notes)
+
+    def _touchy_stages(self) -> frozenset[int] | None:
+        """Tries each stage in fp16, the costliest first.
+
+        None if no stage but the first convolution can be.
+        """
+        costs = stage_costs(self._graph)
+        stages = frozenset(range(len(costs)))
+        for stage in sorted(stages, key=costs.__getitem__, reverse=True):
+            if len(stages) > 1 and self._snr("fp16", stages - {stage}) >= PROBE_SNR:
+                stages -= {stage}
+        return stages if len(stages - {0}) < len(costs) - 1 else None
+
+    def _snr(self, precision: Precision, fp32_stages: frozenset[int] = frozenset()) -> float:
+        """On the worst clip, with the worst of the shaders that the GPU would use."""
+        key = f"{self._key} {precision} {sorted(fp32_stages)}"
+        if (known := read_cache(key)) is None:
+            write_cache(key, known := str(self._measure(self._executor(precision, fp32_stages))).encode())
+        return float(known)
 
     def _measure(self, executor: VulkanExecutor) -> float:
-        return min(snr(self._reference, output) for output in run_each_way(executor, self._features))
+        return min(
+            audible_snr(expected, output)
+            for features, expected in self._clips
+            for output in run_each_way(executor, features)
+        )
+
+    def _executor(self, precision: Precision, fp32_stages: frozenset[int] = frozenset()) -> VulkanExecutor:
+        if not self._latest or self._latest[0] != (precision, fp32_stages):
+            self._drop_executor()
+            executor = VulkanExecutor(with_fp32_stages(self._graph, fp32_stages), self._gpu, precision)
+            self._latest = (precision, fp32_stages), executor
+        return self._latest[1]
+
+    def _drop_executor(self) -> None:
+        if latest := self._latest:
+            self._latest = None
+            latest[1].close()
 
     @cached_property
-    def _features(self) -> Floats:
-        return self._takes.example_features(PROBE_FRAMES)
+    def _clips(self) -> list[tuple[Features, Floats]]:
+        with closing(CpuExecutor(self._graph)) as cpu:
+            pieces = [cpu.whole(features) for features in self._takes.probe_clips(PROBE_FRAMES)]
+            cpu.run(pieces)
+        return [(piece.features, piece.out) for piece in pieces]
 
-    @cached_property
-    def _reference(self) -> Floats:
-        with closing(CpuExecutor(self._graph)) as executor:
-            return executor.run_clip(self._features)
+
+def _shortfall(precision: Precision, snr: float, needed: float) -> str:
+    return f"{precision} reached {snr:.0f} dB on the probe, of {needed:.0f} needed"

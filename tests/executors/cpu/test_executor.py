@@ -4,7 +4,7 @@ from vocoder.common.arrays import snr
 from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph.rules import fuse
-from vocoder.loading.definition import Definition
+from vocoder.loading.definition import ModelSource
 from vocoder.mel.extract import speech_like_mel
 
 
@@ -12,7 +12,7 @@ from vocoder.mel.extract import speech_like_mel
 @pytest.mark.parametrize("name", ["vocos-mel-24khz", "hifigan_v3"])
 def test_any_number_of_threads_gives_the_same_clips(monkeypatch, name, threads):
     """At full size, since small layers are never divided."""
-    definition = Definition.seeded(name)
+    definition = ModelSource(name).seeded()
     reference = CpuExecutor(definition.graph)
     monkeypatch.setattr(blas(), "threads", threads)
     executor = CpuExecutor(fuse(definition.graph)[0], fast=True)
@@ -24,7 +24,7 @@ def test_any_number_of_threads_gives_the_same_clips(monkeypatch, name, threads):
 
 
 def test_a_full_size_whole_clip_model_gives_a_batch_the_audio_of_its_clips():
-    definition = Definition.seeded("wavtokenizer-small-75token")
+    definition = ModelSource("wavtokenizer-small-75token").seeded()
     executor = CpuExecutor(fuse(definition.graph)[0], fast=True)
     batch = [
         executor.whole(definition.architecture.takes.example_features(frames)) for frames in (40, 75, 130)

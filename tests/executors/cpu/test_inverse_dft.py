@@ -13,7 +13,7 @@ from vocoder.graph.rules import fuse
 def becomes_an_fft(output):
     naive = Graph(output)
     fused = CpuExecutor(fuse(naive)[0], fast=True)
-    x = np.random.default_rng(1).standard_normal((naive.input.channels, 70), np.float32)
+    x = np.random.default_rng(1).standard_normal((naive.nodes[0].channels, 70), np.float32)
     assert snr(CpuExecutor(naive).run_clip(x), fused.run_clip(x)) > 110
     return any(isinstance(node.op, InverseDft) for node in fused.graph.nodes)
 

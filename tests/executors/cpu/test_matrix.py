@@ -20,7 +20,7 @@ from vocoder.graph.rules import fuse
 
 def assert_fast_equals_naive(output, frames, unpacked_products, threads=1):
     naive = Graph(output)
-    x = values(naive.input.channels, frames)
+    x = values(naive.nodes[0].channels, frames)
     with closing(CpuExecutor(naive)) as reference:
         expected = reference.run_clip(x)
     with (

@@ -10,15 +10,14 @@ from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.rules import fuse
-from vocoder.loading.definition import Definition
-from vocoder.loading.sources import locate
+from vocoder.loading.definition import ModelSource
 from vocoder.mel.extract import speech_like_mel
 
 
 def assert_tiles_equal_direct(conv, frames):
     assert spectral.best_tile(conv.op)
     naive = Graph((conv + values(1, conv.channels)).leaky(0.1))
-    x = values(naive.input.channels, frames)
+    x = values(naive.nodes[0].channels, frames)
     tiled = CpuExecutor(fuse(naive)[0], fast=True)
     assert snr(CpuExecutor(naive).run_clip(x), tiled.run_clip(x)) > 115
 
@@ -50,7 +49,7 @@ def test_every_tile_size_is_exact(size):
 
 def test_windows_of_a_trained_model_equal_the_whole(data):
     """Each window has tiles of its own, and trained weights amplify their rounding."""
-    definition = Definition.read(locate(data / "hifigan-lj-v2/generator_v2", None))
+    definition = ModelSource(data / "hifigan-lj-v2").define()
     executor = CpuExecutor(fuse(definition.graph)[0], fast=True)
     mel = speech_like_mel(definition.architecture.recipe, 120)
     whole = executor.run_clip(mel)

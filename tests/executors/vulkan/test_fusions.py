@@ -13,7 +13,7 @@ from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.patterns import rewrite
 from vocoder.graph.rules import fuse
-from vocoder.loading.definition import Definition
+from vocoder.loading.definition import ModelSource
 
 
 @pytest.fixture
@@ -104,13 +104,13 @@ def test_a_spectral_head_is_no_fft_with_a_bias_or_a_snake(x, target):
 
 @pytest.mark.parametrize(("name", "units"), [("hifigan_v2", 36), ("snac_24khz", 9)])
 def test_published_models_run_their_narrow_units_as_chains(target, name, units):
-    assert fired(Definition.seeded(name).graph.output, target)["conv chain"] == units
+    assert fired(ModelSource(name).seeded().graph.output, target)["conv chain"] == units
 
 
 def assert_holds_when_cut(executor, naive, lengths, least_snr):
     for window in (executor.window_frames, executor.context.margin + 13):
         executor.window_frames = window
-        requests = [executor.whole(values(naive.input.channels, frames)) for frames in lengths]
+        requests = [executor.whole(values(naive.nodes[0].channels, frames)) for frames in lengths]
         assert not executor.run(requests)
         for request in requests:
             assert snr(CpuExecutor(naive).run_clip(request.features), request.out) > least_snr

@@ -8,7 +8,7 @@ from vocoder.diagnostics.kernel_cases import CASES, values
 from vocoder.diagnostics.kernel_checks import Variant, check_kernel, variants
 from vocoder.executors.vulkan.kernels import attention, filters, snake, tiles
 from vocoder.graph import layers
-from vocoder.graph.node import Graph, graph_input
+from vocoder.graph.node import Graph, token_input
 
 each_case = pytest.mark.parametrize(
     "case", CASES, ids=lambda case: f"{case.name} {case.frames}x{case.channels}"
@@ -143,7 +143,7 @@ def test_attention_on_a_softmax_that_holds_its_row(gpu, monkeypatch, case_named)
 
 
 def test_a_lookup_stays_in_its_table_whatever_the_input_holds(gpu, on_gpu):
-    table, tokens = values(1, 5, 3), np.float32([[4, 5, -1, 2**31, -(2**31), 2**32, 3e38, np.inf, -np.inf]])
-    with on_gpu(Graph(layers.lookup(graph_input(1), table)), gpu, "fp32") as executor:
+    table, tokens = values(1, 5, 3), np.int32([[4, 5, -1, 2**31 - 1, -(2**31)]])
+    with on_gpu(Graph(layers.lookup(token_input(1), table)), gpu, "fp32") as executor:
         rows = executor.run_clip(tokens)
     assert np.array_equal(rows[0], table[0, 4]) and not rows[1:].any()

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from vocoder.common.arrays import Floats
-from vocoder.errors import Check
 from vocoder.executors.cpu import inverse_dft
 from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.chains import Chain, chained_levels
@@ -46,7 +45,7 @@ class CpuExecutor(Executor):
         longest = len(graph.nodes) if self.context.divisible else 3
         self._levels = chained_levels(graph, longest if fast else 1)
         together = [[node for chain in level for node in chain] for level in self._levels]
-        self._plan = plan_memory(together, lambda node: node.rate * node.channels)
+        self._plan = plan_memory(together, lambda node: node.reserved_rows * node.channels)
         affordable = max(ARENA_VALUES // self._plan.size, 4 * self.context.margin)
         self.window_frames = self.fit_window(affordable if self.context.divisible else sys.maxsize)
         self._arena = np.empty(0, np.float32)
@@ -58,12 +57,11 @@ class CpuExecutor(Executor):
         self._constants = {node: node.op.value for node in graph.uses if isinstance(node.op, ops.Constant)}
         self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="vocoder")
         with blas().single_threaded():
-            kernels = self._pool.map(lambda node: lower(node, fast), graph.nodes[1:])
-            self._kernels = dict(zip(graph.nodes[1:], kernels, strict=True))
+            computed = [node for node in graph.nodes if node.inputs]
+            kernels = self._pool.map(lambda node: lower(node, fast), computed)
+            self._kernels = dict(zip(computed, kernels, strict=True))
 
-    def run_pieces(self, pieces: list[Piece], check: Check) -> list[Piece]:
-        if check:
-            check()
+    def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
         with blas().single_threaded():
             for window in self._windows(pieces):
                 tensors = self._load(window)
@@ -109,7 +107,9 @@ class CpuExecutor(Executor):
         for node, offset in self._plan.offsets.items():
             values = arena[offset * capacity :][: node.rows(frames) * node.channels]
             clips[node] = values.reshape(-1, node.channels)
-        clips[self.graph.input][:] = piece.features.T
+        for name, node in self.graph.inputs.items():
+            clips[node] = clips[node].view(np.int32 if node.is_integer else np.float32)
+            clips[node][:] = piece.features[name].T
         return _Tensors(piece, clips, self.context.rows(piece))
 
     def _capacity(self, piece: Piece) -> int:

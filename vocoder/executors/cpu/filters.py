@@ -8,7 +8,7 @@ from vocoder.common.arrays import Floats
 from vocoder.executors.cpu.kernel import Kernel, cached_rows
 from vocoder.executors.cpu.rows import read, wanted, windows
 from vocoder.graph.node import Node
-from vocoder.graph.ops import Filter, OverlapAdd
+from vocoder.graph.ops import Filter, OverlapAdd, Unfold
 
 
 def fir_filter(node: Node, op: Filter) -> Kernel:
@@ -20,6 +20,16 @@ def fir_filter(node: Node, op: Filter) -> Kernel:
         source = read(inputs[0], stencil.source(rows), stencil.edge)
         taps = windows(source, steps, stencil.down, stencil.taps, stencil.dilation)
         out[:] = wanted(np.einsum("stc,tpc->spc", taps, weight).reshape(steps, -1), stencil, rows)
+
+    return Kernel(run, cached_rows(node.channels))
+
+
+def unfold(node: Node, op: Unfold) -> Kernel:
+    stencil = op.stencil
+
+    def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
+        source = read(inputs[0], stencil.source(rows), stencil.edge)
+        out[:] = windows(source, len(rows), stencil.down, stencil.taps, stencil.dilation).reshape(out.shape)
 
     return Kernel(run, cached_rows(node.channels))
 

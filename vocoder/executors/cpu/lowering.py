@@ -27,6 +27,7 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
     ops.Conv: conv.conv,
     ops.DepthwiseConv: depthwise.depthwise_conv,
     ops.Filter: filters.fir_filter,
+    ops.Unfold: filters.unfold,
     ops.LayerNorm: norms.layer_norm,
     ops.GroupNorm: norms.group_norm,
     ops.Lookup: tokens.lookup,

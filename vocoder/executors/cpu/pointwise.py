@@ -83,7 +83,10 @@ def scaled_sum(node: Node, op: ScaledSum) -> Kernel:
 def _pointwise(node: Node, function: Callable[..., object]) -> Kernel:
     """`function` gets the inputs' rows, and `out`."""
 
+    broadcast = [source.is_constant or source.per_clip for source in node.inputs]
+
     def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
-        function(*(x if x.ndim == 1 else x[rows.start : rows.stop] for x in inputs), out=out)
+        own = slice(rows.start, rows.stop)
+        function(*(x if whole else x[own] for x, whole in zip(inputs, broadcast, strict=True)), out=out)
 
     return Kernel(run, 4 * cached_rows(node.channels))

@@ -15,9 +15,9 @@ def lookup(node: Node, op: Lookup) -> Kernel:
     codebooks, size, _ = op.table.shape
 
     def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
-        tokens = read(inputs[0], rows)[:, op.first : op.first + codebooks]
+        tokens = read(inputs[0], rows)
         present = (tokens >= 0) & (tokens < size)
-        found = op.table[np.arange(codebooks), np.where(present, tokens, 0).astype(np.intp)]
+        found = op.table[np.arange(codebooks), np.where(present, tokens, 0)]
         found[~present] = 0
         out[:] = found.sum(axis=1) if op.summed else found.reshape(out.shape)
 
@@ -38,7 +38,7 @@ def noise(node: Node, op: Noise) -> Kernel:
 
 def _normal_values(op: Noise, clip: Floats, rows: range) -> Floats:
     """[rows, 1], by the Box-Muller transform. The twin of shaders/noise.comp."""
-    keys = read(clip, op.stencil.source(rows))[:, op.first : op.first + 2].astype(np.int32).view(np.uint32)
+    keys = read(clip, op.stencil.source(rows)).view(np.uint32)
     state = np.full(1, op.stream, np.uint32)
     for word in (np.uint32(0), keys[:, :1], keys[:, 1:], np.arange(op.stencil.up, dtype=np.uint32)):
         state = _hashed(state ^ word)

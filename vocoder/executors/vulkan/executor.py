@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from vocoder.common.arrays import Floats
-from vocoder.errors import Check, DeviceError, OutOfDeviceMemory
+from vocoder.errors import DeviceError, OutOfDeviceMemory
 from vocoder.executors.executor import Executor, Precision
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.kernels import fusions
@@ -16,7 +15,7 @@ from vocoder.executors.vulkan.shader import Shader
 from vocoder.executors.vulkan.windows import Shape, fill_windows, room, round_up
 from vocoder.executors.vulkan.workspace import Workspace
 from vocoder.graph.context import Piece
-from vocoder.graph.node import Graph, Node
+from vocoder.graph.node import Features, Graph, Node
 
 MAX_ARENA_BYTES = 1 << 30  # for windows, which gain nothing from more
 # Work per submission: about 0.1 s on the slowest cores, against a watchdog of 2 s. Matrices do 8x as much.
@@ -40,10 +39,10 @@ class VulkanExecutor(Executor):
             self.shaders_by_length = self._compile()
             self._owned = stack.pop_all()
 
-    def run(self, requests: Sequence[Piece], check: Check = None) -> list[Piece]:
+    def run(self, requests: Sequence[Piece]) -> list[Piece]:
         while True:
             try:
-                return super().run(requests, check)
+                return super().run(requests)
             except OutOfDeviceMemory:
                 smaller = self.fit_window(self.window_frames // 2)
                 longest = 0 if self.context.divisible else max(request.frames for request in requests)
@@ -51,15 +50,12 @@ class VulkanExecutor(Executor):
                     raise
                 self.window_frames = smaller
 
-    def run_pieces(self, pieces: list[Piece], check: Check) -> list[Piece]:
+    def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
         idle, busy = self.workspace_for(pieces).lanes
         failed = []
         try:
             for window in fill_windows(pieces, self.context, self._shared_frames):
                 idle.start(window)
-                if check:
-                    check()
-                    check = None
                 failed += busy.finish()
                 idle, busy = busy, idle
             failed += busy.finish()
@@ -68,11 +64,13 @@ class VulkanExecutor(Executor):
             raise
         return failed
 
-    def dispatches(self, features: Floats) -> Counter[Node]:
+    def dispatches(self, features: Features) -> Counter[Node]:
         window = [next(self.context.cut(self.whole(features), self.window_frames))]
         shape, capacity = Shape.of(window, self.context), self.workspace_for(window).capacity
         return Counter(
-            node for stage in self.program.stages(self.graph.nodes, shape, capacity) for node, _ in stage
+            node
+            for stage in self.program.stages(list(self.program.kernels), shape, capacity)
+            for node, _ in stage
         )
 
     def workspace_for(self, pieces: Sequence[Piece]) -> Workspace:
@@ -105,7 +103,7 @@ class VulkanExecutor(Executor):
 
     def _affordable_frames(self) -> int:
         device, program, graph, output = self.gpu.capabilities, self.program, self.graph, self.graph.output
-        frame_bytes = max(program.plan.size, 8 * (graph.input.channels + output.rate * output.channels))
+        frame_bytes = max(program.plan.size, 8 * (program.input_words + output.rate * output.channels))
         if not self.context.divisible:
             most_bytes = min(device.max_storage_range, device.max_allocation, device.memory // 4)
             return most_bytes // frame_bytes // KEY_UNIT * KEY_UNIT

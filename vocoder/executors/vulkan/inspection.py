@@ -14,13 +14,13 @@ from vocoder.executors.vulkan.kernels.kernel import BF16, F16
 from vocoder.executors.vulkan.windows import Shape
 from vocoder.executors.vulkan.workspace import Workspace
 from vocoder.graph.context import Piece
-from vocoder.graph.node import Node
+from vocoder.graph.node import Features, Node
 
 Steps = Sequence[Sequence[Node]]
 GUARD = 0xFFFF_FFFF  # NaN in every storage type, so that a stray read shows as well
 
 
-def run_each_way(executor: VulkanExecutor, features: Floats) -> list[Floats]:
+def run_each_way(executor: VulkanExecutor, features: Features) -> list[Floats]:
     """A short clip's output as itself, and as if it had other lengths, until every shader has run."""
     piece, compiled = executor.whole(features), executor.shaders_by_length
     own = Shape.of([piece], executor.context)

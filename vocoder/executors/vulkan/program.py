@@ -4,6 +4,7 @@ import struct
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import accumulate
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ from vocoder.graph.memory import plan_memory
 from vocoder.graph.node import Graph, Node
 
 Jobs = list[tuple[Node, Dispatch]]  # from one barrier to the next
+
+_FIRST_ROW_HALO = range(-(1 << 24), 0)  # reaches back to row 0 from whichever frames a piece wants
 
 
 class Bindings(NamedTuple):
@@ -45,13 +48,18 @@ class Program:
     ) -> None:
         self.gpu, self.graph, self.context = gpu, graph, context
         self.target, self.submission_flops = target, submission_flops
-        self.kernels = {node: lower(node, self.target) for node in graph.nodes}
-        first, second, *rest = levels = graph.levels
-        if all(self.kernels[node].from_host for node in second):
-            levels = [second + first, *rest]  # tokens need not wait for their copy in the arena
+        # Integer inputs need no kernel or place in the arena: their readers take them from the upload buffer.
+        self.kernels = {node: lower(node, self.target) for node in graph.nodes if not node.is_integer}
+        levels = ([node for node in level if node in self.kernels] for level in graph.levels)
         # Within a level the largest kernel goes first, and the others fill the cores that it leaves idle.
-        self.levels = [sorted(level, key=attrgetter("frame_flops"), reverse=True) for level in levels]
+        self.levels = [
+            sorted(level, key=attrgetter("frame_flops"), reverse=True) for level in levels if level
+        ]
         self.plan = plan_memory(self.levels, self._frame_bytes)
+        # The upload buffer holds one input after another. These count 32-bit words per frame of capacity.
+        sizes = [node.reserved_rows * node.channels for node in graph.inputs.values()]
+        *offsets, self.input_words = accumulate(sizes, initial=0)
+        self.input_offsets = dict(zip(graph.inputs.values(), offsets, strict=True))
         # Kernels without weights still need a buffer bound.
         packers = {node: k.weights or (lambda: np.zeros(4, np.float32)) for node, k in self.kernels.items()}
         self._weights = upload_weights(gpu, packers, owner)
@@ -65,12 +73,17 @@ class Program:
         return list(merged.values())
 
     def shaders(self, shape: Shape, capacity: int) -> set[Shader]:
-        return {d.launch.shader for stage in self.stages(self.graph.nodes, shape, capacity) for _, d in stage}
+        return {
+            d.launch.shader for stage in self.stages(list(self.kernels), shape, capacity) for _, d in stage
+        }
 
     def record(
         self, commands: Commands, node: Node, dispatch: Dispatch, pieces: int, bindings: Bindings
     ) -> None:
-        halo, rows, launch, own = self.context.halo[node], dispatch.rows, dispatch.launch, self._weights[node]
+        halo, rows = (
+            (_FIRST_ROW_HALO, range(1)) if node.per_clip else (self.context.halo[node], dispatch.rows)
+        )
+        launch, own = dispatch.launch, self._weights[node]
         block, weights = (bindings.arena, dispatch.weights) if dispatch.weights else (own.block, (own.at, 0))
         common = (*dispatch.x, *dispatch.y, halo.start, halo.stop, *weights, rows.start, rows.stop)
         own_values = [self._value(item, bindings.capacity) for item in dispatch.arguments]
@@ -81,7 +94,7 @@ class Program:
             sets,
             _pack([*common, *own_values, *launch.arguments]),
             launch.groups,
-            pieces if rows else 1,
+            pieces,
         )
 
     def scratch(self, node: Node, capacity: int) -> range:
@@ -97,6 +110,8 @@ class Program:
             scratch_at = self._scratch_address(node, capacity)
             return kernel.stages(Site(shape.frames, shape.pieces, capacity, tensor, scratch_at))
         x, y = tensor(node.inputs[0] if node.inputs else node), tensor(node)
+        if not node.inputs:
+            x = x._replace(at=capacity * self.input_offsets[node])
         flops = min(shape.frames * shape.pieces, capacity) * node.frame_flops
         every_row = min(shape.frames, capacity) * node.rate
         if flops and shape.part:
@@ -112,7 +127,9 @@ class Program:
         return [[part._replace(rows=range(start, start + size)) for start in starts]]
 
     def _tensor(self, node: Node, capacity: int) -> Tensor:
-        return Tensor(self._address(node, capacity), node.rate, node.extra, node.channels)
+        """To a shader, a per-clip vector is the first row of a tensor at the frame rate."""
+        extra = 0 if node.per_clip else node.extra
+        return Tensor(self._address(node, capacity), node.reserved_rows, extra, node.channels)
 
     def _value(self, argument: Argument, capacity: int) -> int | float:
         if isinstance(argument, Scratch):
@@ -120,6 +137,8 @@ class Program:
         return self._address(argument, capacity) if isinstance(argument, Node) else argument
 
     def _address(self, node: Node, capacity: int) -> int:
+        if node.is_integer:
+            return capacity * self.input_offsets[node]
         if node.is_constant or self.kernels[node].to_host:
             return 0
         return capacity * self.plan.offsets[node] // 16

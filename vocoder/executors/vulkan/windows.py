@@ -27,8 +27,8 @@ class Shape(NamedTuple):
 
     def rows(self, node: Node, context: Context) -> int:
         """The most rows of `node` that a piece computes."""
-        if not node.inputs:
-            return self.frames
+        if node.per_clip or not node.inputs:
+            return max(1, self.frames * node.rate)
         halo = context.halo[node]
         return max(1, min(self.frames * node.rate, self.wanted * node.rate + halo.stop - halo.start))
 

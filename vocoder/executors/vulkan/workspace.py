@@ -12,7 +12,6 @@ from vocoder.executors.vulkan.driver.descriptors import WEIGHTS_SET, WORKSPACE_S
 from vocoder.executors.vulkan.driver.device import Buffer, Fence
 from vocoder.executors.vulkan.kernels.kernel import HOST_HEADER, TABLE_BYTES
 from vocoder.executors.vulkan.program import Bindings, Program
-from vocoder.executors.vulkan.rehearsal import add_rehearsals
 from vocoder.executors.vulkan.windows import Shape, round_up
 from vocoder.graph.context import Piece
 from vocoder.graph.node import Node
@@ -50,7 +49,7 @@ class Lane:
     def __init__(self, workspace: Workspace, owner: ExitStack) -> None:
         self._workspace, self._program = workspace, workspace.program
         gpu, graph = self._program.gpu, self._program.graph
-        inputs = workspace.capacity * graph.input.channels
+        inputs = workspace.capacity * self._program.input_words
         outputs = workspace.capacity * graph.output.rate * graph.output.channels
         table = owner.enter_context(closing(Buffer(gpu.device, TABLE_BYTES, "upload")))
         upload = owner.enter_context(closing(Buffer(gpu.device, 4 * inputs, "upload")))
@@ -65,7 +64,17 @@ class Lane:
 
         # On a few values, NumPy is several times slower than a memoryview.
         self._table, self._failed = table.bytes.data, download.bytes.data[:HOST_HEADER].cast("I")
-        self._inputs = upload.bytes
+        self._upload = upload.bytes
+        # For each input: its name, its type, and its first byte and bytes per frame in the upload buffer.
+        self._inputs = [
+            (
+                name,
+                np.int32 if node.is_integer else np.float32,
+                4 * workspace.capacity * self._program.input_offsets[node],
+                4 * node.reserved_rows * node.channels,
+            )
+            for name, node in graph.inputs.items()
+        ]
         self._outputs = download.bytes[HOST_HEADER:].view(np.float32).reshape(-1, graph.output.channels)
         self._running: list[tuple[Piece, int]] = []  # each with its first row in the outputs
 
@@ -76,9 +85,11 @@ class Lane:
             commands = self._recordings.get(shape) or self._remember(shape)
         base, table = 0, b""
         for index, piece in enumerate(window):
-            wanted, features = context.wanted_frames(piece), piece.features
+            wanted = context.wanted_frames(piece)
             table += PIECE.pack(piece.frames, wanted.start, wanted.stop, base)
-            np.ndarray(features.shape, np.float32, self._inputs, 4 * base * len(features))[...] = features
+            for name, dtype, start, frame_bytes in self._inputs:
+                values = piece.features[name]
+                np.ndarray(values.shape, dtype, self._upload, start + base * frame_bytes)[...] = values
             self._failed[index] = 0
             self._running.append((piece, base * context.output.rate + piece.start))
             base += piece.frames + context.overhang
@@ -105,9 +116,9 @@ class Lane:
         """The nodes of each step run together. `times` gets a timestamp around every step."""
         program, workspace = self._program, self._workspace
         work = [program.stages(step, shape, workspace.capacity) for step in steps]
-        in_order = [stage for stages in work for stage in stages]
-        program.gpu.pipelines.compile(d.launch.shader for stage in in_order for _, d in stage)
-        add_rehearsals(in_order, program.gpu.capabilities.cores)
+        program.gpu.pipelines.compile(
+            d.launch.shader for stages in work for stage in stages for _, d in stage
+        )
         commands = Commands(program.gpu.device)
         if times:
             commands.timestamp(times, 0)

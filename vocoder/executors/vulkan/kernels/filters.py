@@ -16,7 +16,7 @@ from vocoder.executors.vulkan.kernels.kernel import (
 )
 from vocoder.executors.vulkan.kernels.snake import snake_parameters
 from vocoder.graph.node import Node
-from vocoder.graph.ops import DepthwiseConv, Filter
+from vocoder.graph.ops import DepthwiseConv, Filter, Unfold
 
 CHUNK = 8  # steps, as in depthwise_conv.comp
 # Long runs read and snake fewer rows twice, but a core wants this many invocations to hide memory's latency.
@@ -30,6 +30,12 @@ def fir_filter(node: Node, op: Filter, target: Target) -> Kernel:
         (stencil.dilation, stencil.left, stencil.up, stencil.down, stencil.trim),
         lambda: padded(op.weight, node.channels),
     )
+
+
+def unfold(node: Node, op: Unfold, target: Target) -> Kernel:
+    stencil = op.stencil
+    launch = spread(target.shader("unfold", node), 4 * octets(node.channels))
+    return Kernel(launch, (stencil.dilation, stencil.left, stencil.down))
 
 
 def depthwise_conv(node: Node, op: DepthwiseConv, target: Target) -> Kernel:

@@ -46,7 +46,6 @@ class Kernel:
     launch: Callable[[int, int], Launch]
     arguments: tuple[Argument, ...] = ()
     weights: Callable[[], Array] | None = None  # called once, on a worker thread
-    from_host: bool = False  # reads only the graph's input, and where the host put it
     to_host: bool = False  # writes the host buffer in place of the arena
     scratch_bytes: int = 0  # per frame of capacity
 
@@ -85,7 +84,7 @@ class Target:
         return octets(node.channels) * (32 if self.storage(node) == F32 else 16)
 
     def frame_bytes(self, node: Node) -> int:
-        return node.rate * self.row_bytes(node)
+        return node.reserved_rows * self.row_bytes(node)
 
     def constants(self, node: Node) -> dict[str, int]:
         x = node.inputs[0] if node.inputs else node

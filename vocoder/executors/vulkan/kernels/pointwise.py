@@ -19,14 +19,17 @@ def unary(node: Node, op: Unary, target: Target) -> Kernel:
 
 
 def binary(node: Node, op: Binary, target: Target) -> Kernel:
-    other = node.inputs[1]
-    shader = target.shader(
-        "binary", node, OPERATOR=OPERATORS.index(op.kind), OTHER_TYPE=target.storage(other)
-    )
+    x, other = node.inputs
+    constants = {
+        "OTHER_TYPE": target.storage(other),
+        "X_PER_CLIP": x.per_clip,
+        "OTHER_PER_CLIP": other.per_clip,
+    }
+    shader = target.shader("binary", node, OPERATOR=OPERATORS.index(op.kind), **constants)
     values = [source.op.value for source in node.inputs if isinstance(source.op, Constant)]
     return Kernel(
         spread(shader, octets(node.channels)),
-        (other, other.rate, other.extra, other.channels),
+        (other, other.reserved_rows, other.extra, other.channels),
         (lambda: padded(values[0], len(values[0]))) if values else None,
     )
 

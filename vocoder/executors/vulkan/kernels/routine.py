@@ -58,5 +58,4 @@ class Routine:
     stages: Callable[[Site], list[Stage]]
     scratch_bytes: int  # per frame of capacity
     weights: Callable[[], Array] | None = None
-    from_host: bool = False
     to_host: bool = False

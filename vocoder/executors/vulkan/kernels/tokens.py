@@ -9,10 +9,10 @@ def lookup(node: Node, op: Lookup, target: Target) -> Kernel:
     codebooks, size, width = op.table.shape
     shader = target.shader("lookup", node, SUMMED=op.summed, CODEBOOKS=codebooks)
     launch = spread(shader, 4 * octets(node.channels))
-    return Kernel(launch, (op.first, size, width), op.table.ravel, from_host=True)
+    return Kernel(launch, (size, width), op.table.ravel)
 
 
 def noise(node: Node, op: Noise, target: Target) -> Kernel:
     terms = node.inputs[1:]
     shader = target.shader("noise", node, ADDS=bool(terms))
-    return Kernel(spread(shader, octets(node.channels)), (op.first, op.stream, *terms), from_host=not terms)
+    return Kernel(spread(shader, octets(node.channels)), (op.stream, *terms))

@@ -2,62 +2,71 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vocoder.common.arrays import Array, as_array, is_float
 from vocoder.errors import VocoderError
-from vocoder.formats.inert_pickle import Placeholder
-from vocoder.formats.reading import MAX_AXES, BadFile, StoredTensor
-from vocoder.formats.tensor_file import Stored, could_be_tokens, flatten, listed, open_arrays
+from vocoder.formats.reading import BadFile, StoredTensor
+from vocoder.formats.tensor_file import (
+    PICKLED,
+    PICKLED_ADVICE,
+    Leaf,
+    Stored,
+    could_be_tokens,
+    flatten,
+    listed,
+    lists_numbers,
+    open_arrays,
+    tensor_or_pickled,
+)
+from vocoder.inputs.kind import refuse_checkpoint, stored_lengths
 
 _TOKEN_NAME = re.compile(r"((audio|acoustic|codec|discrete)_)?(code|token)s?([._]?\d+)?", re.IGNORECASE)
-# Stands for an array that we do not read. Left out, it would let a lesser array pass for the tokens.
-_PICKLED = StoredTensor((), np.dtype(object), lambda: np.empty((), object))
 
 
-def read_tokens(path: Path, key: str | None, count: int) -> list[Array]:
-    """The `count` arrays of tokens in the order of their names. Their type is yet to be checked.
+class Found(NamedTuple):
+    arrays: list[Array]  # in the order of their names. Their type is yet to be checked
+    lengths: Array | None
 
-    `key` is the name of the one array, or how the names of several begin.
-    """
-    with open_arrays(path, "tokens", partial(_as_tensor, _saved, key, count)) as arrays:
+
+def read_tokens(path: Path, key: str | None, count: int) -> Found:
+    """`key` is the name of the one array, or how the names of `count` arrays begin."""
+    with open_arrays(path, "tokens", partial(_as_tensor, tensor_or_pickled, key, count)) as arrays:
+        if key is None:
+            refuse_checkpoint(arrays, path)
         return _pick(arrays, key, count)
 
 
-def pick_tokens(mapping: Mapping[Any, object], count: int, name: str) -> list[Array]:
+def pick_tokens(mapping: Mapping[Any, object], count: int, name: str) -> Found:
     """As `read_tokens`, from a dict or an open .npz."""
     entries = {}
     for key in mapping:
         try:
             entries[key] = mapping[key]
         except ValueError:  # NumPy does not unpickle
-            entries[key] = _PICKLED
+            entries[key] = PICKLED
     try:
-        return _pick(flatten(entries, partial(_as_tensor, partial(_passed, name), None, count)), None, count)
+        return _pick(flatten(entries, partial(_as_tensor, _passed, None, count)), None, count)
     except BadFile as error:
         raise VocoderError(f"{name}: {error}") from None
 
 
-def holds_tokens(path: Path) -> bool:
-    with open_arrays(path, "a mel or tokens") as arrays:
-        return any(map(could_be_tokens, arrays.values()))
-
-
-def _pick(arrays: Mapping[str, Stored], key: str | None, count: int) -> list[Array]:
-    found = arrays if "" in arrays else _candidates(arrays, key, count)
+def _pick(arrays: Mapping[str, Stored], key: str | None, count: int) -> Found:
+    others = {name: stored for name, stored in arrays.items() if not name.endswith(("lengths", "lens"))}
+    found = arrays if "" in arrays else _candidates(others, key, count)
     for name, stored in found.items():
         if stored.dtype.hasobject:
-            raise BadFile(
-                f"{repr(name) if name else 'it'} is a pickled list or NumPy array, but only tensors are read "
-                "from PyTorch files, and plain arrays from .npz. Convert it with torch.tensor or numpy.array."
-            )
+            raise BadFile(f"{repr(name) if name else 'it'} {PICKLED_ADVICE}")
     if len(found) == count or "" in found:
-        return [found[name].read() for name in sorted(found, key=_name_order)]
+        names = sorted(found, key=_name_order)
+        return Found(
+            [found[name].read() for name in names], stored_lengths(arrays, names[0] if count == 1 else "")
+        )
     if not any(map(could_be_tokens, arrays.values())):
         raise BadFile(
             f"this model is a codec's decoder and takes integer tokens, but no array in it holds any: "
@@ -95,32 +104,22 @@ def _is_rival(stored: Stored) -> bool:
     return stored.dtype.hasobject or (is_float(stored.dtype) and math.prod(stored.shape) > 1)
 
 
-def _as_tensor(
-    convert: Callable[[Any], StoredTensor | None], key: str | None, count: int, name: str, value: object
-) -> StoredTensor | None:
+def _as_tensor(convert: Leaf, key: str | None, count: int, name: str, value: object) -> StoredTensor | None:
     """A list of equal rows, one for each codebook, is one array, unless `key` may name one of them."""
     if count == 1 and key in (None, name) and isinstance(value, list | tuple):
-        rows = [row for item in value if (row := convert(item))]
+        rows = [row for item in value if (row := convert(name, item))]
         forms = {(row.shape, row.dtype) for row in rows}
         if len(rows) == len(value) and len(forms) == 1 and len(rows[0].shape) == 1:
             shape = (len(rows), *rows[0].shape)
             return StoredTensor(shape, rows[0].dtype, lambda: np.stack([row.read() for row in rows]))
-    return convert(value)
-
-
-def _saved(value: object) -> StoredTensor | None:
-    """Of a value in a PyTorch or safetensors file."""
-    if isinstance(value, StoredTensor):
-        return value
-    is_ndarray = isinstance(value, Placeholder) and value.name.endswith(("._reconstruct", "._frombuffer"))
-    return _PICKLED if is_ndarray or _lists_numbers(value, least=2) else None
+    return convert(name, value)
 
 
 def _passed(name: str, value: object) -> StoredTensor | None:
     """Of a value in a caller's mapping."""
     if isinstance(value, StoredTensor):
         return value
-    if _lists_numbers(value, least=1):
+    if lists_numbers(value, least=1):
         try:
             value = np.array(value)
         except ValueError:  # ragged, as levels are
@@ -129,16 +128,6 @@ def _passed(name: str, value: object) -> StoredTensor | None:
         return None
     array = as_array(value, name)
     return StoredTensor(array.shape, array.dtype, lambda: array)
-
-
-def _lists_numbers(value: object, least: int) -> bool:
-    """Whether it is nested lists of at least that many numbers, going by the first item of each."""
-    size = 1
-    for depth in range(MAX_AXES):
-        if not (isinstance(value, list | tuple) and value):
-            return depth > 0 and size >= least and isinstance(value, int | float | np.number)
-        size, value = size * len(value), value[0]
-    return False
 
 
 def _name_order(name: str) -> str:
