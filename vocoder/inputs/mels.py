@@ -1,5 +1,6 @@
 """Mels as a model's input: from a caller, a file or a pipe to checked float32 [bands, frames]."""
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -36,7 +37,7 @@ from vocoder.mel.recipe import MelRecipe
 WHOLE_FILE_BYTES = 2 << 20  # a larger .npy or uncompressed .npz is read block by block
 _PADDING_SEARCH_FRAMES = 4096
 # fp16's error hardly falls as speech gets quieter, so the probe goes down to silence.
-_PROBE_GAINS = (1, 0.1, 0.01, 0.001, 0)
+_QUIET_PROBE_GAINS = (0.1, 0.01, 0)
 
 Source = Array | NumpyArray  # both can be indexed
 
@@ -104,7 +105,8 @@ class Mels(InputKind):
         return np.tile(speech_like_mel(self._example_recipe(), frames), (*batch, 1, 1))
 
     def probe_clips(self, frames: int) -> list[Features]:
-        return [{"mel": speech_like_mel(self._example_recipe(), frames, gain)} for gain in _PROBE_GAINS]
+        clips = [(frames, 1.0), *((frames // 3, gain) for gain in _QUIET_PROBE_GAINS)]
+        return [{"mel": speech_like_mel(self._example_recipe(), *clip)} for clip in clips]
 
     def describe(self) -> str:
         recipe = self.known_recipe
@@ -190,7 +192,9 @@ class MelFeed:
         """A mel can end anywhere."""
 
     def convert(self, mel: Floats, first_frame: int) -> Features:
-        if not (finite := np.isfinite(mel)).all():
+        # The sum of squares is the quickest pass over the values, and is finite only if they all are.
+        values = mel.ravel("K")
+        if not math.isfinite(np.vdot(values, values)) and not (finite := np.isfinite(mel)).all():
             raise VocoderError(
                 f"{self._name}: frame {first_frame + finite.all(axis=0).argmin()} holds NaN or infinity. "
                 "Check what produced it; a log needs a floor, such as log(max(x, 1e-5))."

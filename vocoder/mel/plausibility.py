@@ -4,7 +4,7 @@ Refusals rest on what no audio can produce. Doubts rest on what speech and music
 """
 
 import math
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
@@ -100,15 +100,22 @@ class Profile:
         self._mel, self._recipe, self._declared = mel, recipe, declared
         self._unit = _LOG_UNITS[recipe.log]
         step = max(1, mel.shape[1] // SAMPLE_FRAMES)
-        self._sample = mel[:, step // 2 :: step]
-        self._values = values = np.multiply(self._sample, self._unit, dtype=np.float64)
-        self._low, self._high = values.item(values.argmin()), values.item(values.argmax())
+        frames = mel.T[step // 2 :: step].copy()
+        self._sample = frames.T
+        self._low, self._high = (frames.item(at) * self._unit for at in (frames.argmin(), frames.argmax()))
         # Each band counts for at most full scale, so that a stray value or one loud tone decides nothing.
-        levels = np.minimum(values + _log_amplitude_weights(recipe), 0)
-        amplitudes = np.exp(np.maximum(levels, -40, out=levels), dtype=np.float32)
-        powers = np.einsum("bf,bf->f", amplitudes, amplitudes)
+        full_scale, weights = _band_powers(recipe)
+        logs = np.minimum(frames, full_scale)
+        if self._low < _LEAST_LN:
+            np.maximum(logs, _LEAST_LN / self._unit, out=logs)
+        logs *= 2 * self._unit
+        powers = np.exp(logs, out=logs).dot(weights)
         powers.sort()
         self._level = 10 * math.log10(powers.item(len(powers) * 3 // 4) + 1e-30)
+
+    @cached_property
+    def _values(self) -> Array:
+        return np.multiply(self._sample, self._unit, dtype=np.float64)
 
     def fault(self) -> str | None:
         """The likely cause and the fix, if this cannot be a mel of the recipe. Sound for any length."""
@@ -229,10 +236,11 @@ class Profile:
 
 
 @lru_cache(maxsize=8)
-def _log_amplitude_weights(recipe: MelRecipe) -> Floats:
-    """[bands, 1]: ln of the RMS of the audio in a band whose magnitude is 1, by Parseval's theorem."""
+def _band_powers(recipe: MelRecipe) -> tuple[Floats, Floats]:
+    """For each band: its value at full scale, and its audio's power at a magnitude of 1, after Parseval."""
     filters = filterbank(recipe)
     gain_times_peak = filters.sum(axis=1) * filters.max(axis=1)
     gain_times_peak[gain_times_peak == 0] = np.inf  # a band so narrow that it holds no FFT bin
-    weights = 2 / (recipe.n_fft * max(1, np.square(hann_window(recipe)).sum()) * gain_times_peak)
-    return np.asarray(np.log(np.maximum(weights, 1e-300))[:, None] / 2, np.float32)
+    powers = 2 / (recipe.n_fft * max(1, np.square(hann_window(recipe)).sum()) * gain_times_peak)
+    full_scale = -np.log(np.maximum(powers, 1e-30)) / 2 / _LOG_UNITS[recipe.log]
+    return full_scale.astype(np.float32), powers.astype(np.float32)

@@ -20,6 +20,8 @@ from vocoder.loading.definition import Definition
 
 PROBE_FRAMES = 48
 PROBE_SNR = 43.0  # dB: the promised 40, and a margin for inputs that are harder than the probe
+# The search for stages that can stay in fp16 fits them to the probe's clips, so it needs a larger margin.
+MIXED_SNR = 49.0
 BROKEN_SNR = 10.0  # no 16-bit type is this bad on a working driver
 
 
@@ -74,7 +76,7 @@ class Probe:
         costs = stage_costs(self._graph)
         stages = frozenset(range(len(costs)))
         for stage in sorted(stages, key=costs.__getitem__, reverse=True):
-            if len(stages) > 1 and self._snr("fp16", stages - {stage}) >= PROBE_SNR:
+            if len(stages) > 1 and self._snr("fp16", stages - {stage}) >= MIXED_SNR:
                 stages -= {stage}
         return stages if len(stages - {0}) < len(costs) - 1 else None
 
