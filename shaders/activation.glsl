@@ -7,7 +7,7 @@ const uint SILU = 10;
 layout(constant_id = 4) const uint ACTIVATION = NONE;
 
 vec4 leaky(vec4 v, float slope) { return mix(v, v * slope, lessThan(v, vec4(0.0))); }
-Octet leaky(Octet v, float slope) { return Octet(leaky(v[0], slope), leaky(v[1], slope)); }
+Vec8 leaky(Vec8 v, float slope) { return Vec8(leaky(v[0], slope), leaky(v[1], slope)); }
 
 // The erf form, within 1e-7: erf(v / sqrt 2) is fitted as tanh(v * P(v^2)).
 vec4 gelu(vec4 v) {
@@ -21,7 +21,8 @@ vec4 activate(vec4 v, float slope) {
     switch (ACTIVATION) {
         case LEAKY: return leaky(v, slope);
         case GELU: return gelu(v);
-        // Neither limiter may hide an overflow. tanh() itself can overflow on large arguments.
+        // tanh and clamp pass on infinity and NaN, so that the host sees an overflow.
+        // tanh() itself can overflow on large arguments.
         case TANH: return mix(tanh(clamp(v, -15.0, 15.0)), v, not_finite(v));
         case CLAMP: return mix(clamp(v, -1.0, 1.0), v, not_finite(v));
         case SIN: return sin_half_turns(v * INVERSE_PI);
@@ -34,7 +35,7 @@ vec4 activate(vec4 v, float slope) {
     return v;
 }
 
-Octet activate(Octet v, float slope, uint octet) {
-    v = Octet(activate(v[0], slope), activate(v[1], slope));
-    return ACTIVATION == LOG ? padded(v, y, octet, 0.0) : v;
+Vec8 activate(Vec8 v, float slope, uint vec8) {
+    v = Vec8(activate(v[0], slope), activate(v[1], slope));
+    return ACTIVATION == LOG ? padded(v, y, vec8, 0.0) : v;
 }

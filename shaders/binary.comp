@@ -12,10 +12,10 @@ layout(constant_id = 11) const uint OTHER_TYPE = F32;
 layout(constant_id = 12) const bool X_PER_CLIP = false;
 layout(constant_id = 13) const bool OTHER_PER_CLIP = false;
 
-Octet operand(uint type, Tensor tensor, int row, uint octet) {
+Vec8 operand(uint type, Tensor tensor, int row, uint vec8) {
     bool single = tensor.channels == 1;
-    if (single) octet = 0;
-    Octet value = type == CONSTANT ? parameter(octet) : load(type, tensor, row, octet);
+    if (single) vec8 = 0;
+    Vec8 value = type == CONSTANT ? parameter(vec8) : load(type, tensor, row, vec8);
     return single ? splat(value[0][0]) : value;
 }
 
@@ -31,9 +31,9 @@ vec4 combine(vec4 a, vec4 b) {
 
 void main() {
     int row;
-    uint octet;
-    if (!find_output(row, octet)) return;
-    Octet a = operand(X_TYPE, x, X_PER_CLIP ? 0 : row, octet);
-    Octet b = operand(OTHER_TYPE, other, OTHER_PER_CLIP ? 0 : row, octet);
-    store(row, octet, padded(Octet(combine(a[0], b[0]), combine(a[1], b[1])), y, octet, 0.0));
+    uint vec8;
+    if (!find_output(row, vec8)) return;
+    Vec8 a = operand(X_TYPE, x, X_PER_CLIP ? 0 : row, vec8);
+    Vec8 b = operand(OTHER_TYPE, other, OTHER_PER_CLIP ? 0 : row, vec8);
+    store(row, vec8, padded(Vec8(combine(a[0], b[0]), combine(a[1], b[1])), y, vec8, 0.0));
 }

@@ -2,33 +2,33 @@
 //   sum[step, column] = sum over taps of leaky(x[step - left + tap * dilation]) . w[tap, :, column]
 //   y[step * up - trim + phase, channel] = ACTIVATION(sum * scale + bias) + residual
 //
-// A tile takes every dilation-th step. Its taps are then neighbouring positions whatever the dilation,
-// so a value that is loaded for one tap serves the next position's tap too.
-// A snake may take the place of leaky(), of ACTIVATION, or of both. The constants below say what else may join.
+// A step is one row of the product, and gives `up` rows of y, its phases. A workgroup computes one tile of the
+// product. The tile's rows, called positions, are every dilation-th step. So a position's taps are always its
+// neighbouring positions, and a value that is loaded for one position's tap also serves the next position.
+// A snake may take the place of leaky(), of ACTIVATION, or of both.
 // weights: bias [columns] in fp32, the output's snake and the input's if any, then w in the kernel's own order
 
 #ifndef CONV_ARGUMENTS
 #define CONV_ARGUMENTS
 #endif
 #define ARGUMENTS \
-    int dilation, left, up, trim; float input_slope, slope, scale, terms_scale; \
-    uint residual_at, gate_at, others_at[2], kept_at; CONV_ARGUMENTS
+    int dilation, left, up, trim; float input_slope, slope, scale; \
+    uint residual_at, gate_at, kept_at; CONV_ARGUMENTS
 #include "kernel.glsl"
 #include "activation.glsl"
-#include "host.glsl"
 
 layout(constant_id = 10) const uint TAPS = 3;
 layout(constant_id = 6) const bool SNAKE = false;  // in place of an ACTIVATION
-layout(constant_id = 67) const bool MAY_ADD = true;          // a residual, at residual_at
-layout(constant_id = 61) const bool RESIDUAL_FIRST = false;  // so that the snake acts on it too
-layout(constant_id = 66) const bool MAY_KEEP = false;        // what the snake takes is stored too, at kept_at
-layout(constant_id = 62) const bool GATED = false;           // by one fp32 value for each row, before all else
-layout(constant_id = 63) const bool TO_HOST = false;         // for a y of one channel
+layout(constant_id = 67) const bool MAY_ADD = true;  // there is a residual, unless residual_at is ABSENT
+// The residual is added before the snake, and that sum is stored too, at kept_at.
+layout(constant_id = 61) const bool KEEPS_SUM = false;
+// sum * scale + bias is multiplied by one fp32 value for each row, at gate_at.
+layout(constant_id = 62) const bool GATED = false;
 
 layout(constant_id = 8) const bool LEAKY_INPUT = true;
-layout(constant_id = 9) const bool SNAKE_INPUT = false;
+layout(constant_id = 9) const bool SNAKE_INPUT = false;  // for the matrix kernels alone
 
-// What spares divisions.
+// Integer division is slow. Each of these lets the compiler drop some.
 layout(constant_id = 7) const bool UPSAMPLES = true;
 layout(constant_id = 64) const bool ONE_ACROSS = false;  // a tile has all columns
 layout(constant_id = 65) const bool DILATES = true;
@@ -37,52 +37,53 @@ layout(constant_id = 65) const bool DILATES = true;
 const uint ABSENT = 0xffffffffu;  // as an address
 
 uint phases() { return UPSAMPLES ? uint(up) : 1; }
-uint column_octets() { return phases() * octets(y); }
-uint input_snake_at() { return column_octets() + (SNAKE ? 2 * octets(y) : 0); }  // in octets
-uint kernel_at() { return weights_at + 2 * (input_snake_at() + (SNAKE_INPUT ? 2 * octets(x) : 0)); }
+uint column_vec8s() { return phases() * vec8s(y); }
+uint input_snake_at() { return column_vec8s() + (SNAKE ? 2 * vec8s(y) : 0); }  // in vec8s
+uint w_start() { return weights_at + 2 * (input_snake_at() + (SNAKE_INPUT ? 2 * vec8s(x) : 0)); }
 
-Octet input_snake[2];
+Vec8 input_snake[2];
 
-// Starts reading what entering() needs for an octet of x.
-void prefetch_snake(uint octet) {
-    uint at = input_snake_at() + 2 * min(octet, octets(x) - 1);
-    if (SNAKE_INPUT) input_snake = Octet[](parameter(at), parameter(at + 1));
+// Starts reading the input snake's parameters for a vec8 of x.
+void prefetch_snake(uint vec8) {
+    uint at = input_snake_at() + 2 * min(vec8, vec8s(x) - 1);
+    if (SNAKE_INPUT) input_snake = Vec8[](parameter(at), parameter(at + 1));
 }
 
-Octet entering(Stored stored) {
-    Octet value = widen(X_TYPE, stored);
+// Unpacks a value of x and applies the input activation.
+Vec8 activate_input(Stored stored) {
+    Vec8 value = unpack(X_TYPE, stored);
     return SNAKE_INPUT ? snake(value, input_snake[0], input_snake[1]) : LEAKY_INPUT ? leaky(value, input_slope) : value;
 }
 
-// This workgroup's first step and column octet, or false if it has no rows.
-// Column tiles vary fastest: neighbours share their input.
-bool find_tile(uint positions, uint tile_octets, out int step, out uint column) {
-    uint across = ONE_ACROSS ? 1 : (column_octets() + tile_octets - 1) / tile_octets, tile = group_index() / across;
+// This workgroup's first step and column vec8, or false if it has no rows.
+// Neighbouring workgroups take different columns of the same rows, so they find their input in the cache.
+bool find_tile(uint positions, uint tile_vec8s, out int step, out uint column) {
+    uint across = ONE_ACROSS ? 1 : (column_vec8s() + tile_vec8s - 1) / tile_vec8s, tile = group_index() / across;
     step = int(uint(first_row() + trim) / phases() + tile + tile / uint(dilation) * dilation * (positions - 1));
-    column = (group_index() - tile * across) * tile_octets;
+    column = (group_index() - tile * across) * tile_vec8s;
     return step * int(phases()) - trim < end_row();
 }
 
-// An invocation finishes one column octet, at several positions. What those share is worked out once.
+// An invocation writes one vec8 of columns at several positions. This holds what is the same for all of them.
 struct Column {
-    uint octet;  // in y
+    uint vec8;  // in y
     int row;     // of the first position, counted from first_row()
     uint rows;   // that are wanted
     uint at;     // of the first position, counted from y.at
-    Octet bias, snake[2];
+    Vec8 bias, snake[2];
 } own;
 
 void find_column(int step, uint column) {
-    own.rows = column < column_octets() ? max(end_row() - first_row(), 0) : 0;
-    column = min(column, column_octets() - 1);
-    uint phase = UPSAMPLES ? column / octets(y) : 0;
+    own.rows = column < column_vec8s() ? max(end_row() - first_row(), 0) : 0;
+    column = min(column, column_vec8s() - 1);
+    uint phase = UPSAMPLES ? column / vec8s(y) : 0;
     int row = step * int(phases()) - trim + int(phase);
-    own.octet = column - phase * octets(y);
+    own.vec8 = column - phase * vec8s(y);
     own.row = row - first_row();
-    own.at = address(Y_TYPE, like_output(0), row, own.octet);
+    own.at = address(Y_TYPE, like_output(0), row, own.vec8);
     own.bias = parameter(column);
-    uint snake_at = column_octets() + 2 * own.octet;
-    if (SNAKE) own.snake = Octet[](parameter(snake_at), parameter(snake_at + 1));
+    uint snake_at = column_vec8s() + 2 * own.vec8;
+    if (SNAKE) own.snake = Vec8[](parameter(snake_at), parameter(snake_at + 1));
 }
 
 // Positions count from the one that find_column() was given.
@@ -100,14 +101,13 @@ float gate(uint position) {
     return uintBitsToFloat(arena_in[address(F32, Tensor(gate_at, y.rate, y.extra, 1), row, 0)].x);
 }
 
-void finish(uint position, Octet sum, Stored residual) {
+// The epilogue: turns a position's sum into its output, and stores that.
+void finish(uint position, Vec8 sum, Stored residual) {
     sum = sum * scale + own.bias;
     if (GATED) sum *= gate(position);
-    if (MAY_ADD && RESIDUAL_FIRST) sum += widen(Y_TYPE, residual);
-    if (MAY_KEEP && kept_at != ABSENT && wanted(position)) store(kept_at + offset(position), sum);
-    sum = SNAKE ? snake(sum, own.snake[0], own.snake[1]) : activate(sum, slope, own.octet);
-    if (MAY_ADD && !RESIDUAL_FIRST) sum += widen(Y_TYPE, residual);
-    if (!wanted(position)) return;
-    if (TO_HOST) emit(first_row() + int(own_row(position)), 0, sum[0][0]);
-    else store(y.at + offset(position), sum);
+    if (MAY_ADD && KEEPS_SUM) sum += unpack(Y_TYPE, residual);
+    if (KEEPS_SUM && wanted(position)) store(kept_at + offset(position), sum);
+    sum = SNAKE ? snake(sum, own.snake[0], own.snake[1]) : activate(sum, slope, own.vec8);
+    if (MAY_ADD && !KEEPS_SUM) sum += unpack(Y_TYPE, residual);
+    if (wanted(position)) store(y.at + offset(position), sum);
 }

@@ -6,22 +6,23 @@
 layout(constant_id = 27) const bool ONE_BLOCK = false;
 
 void main() {
-    if (!find_tile(POSITIONS, TILE_OCTETS, first_step, first_column)) return;
+    if (!find_tile(POSITIONS, TILE_VEC8S, first_step, first_column)) return;
     prefetch(0);
     find_subgroup();
-    begin_product(TAPS, 1, kernel_at(), (8 * octets(x) + K - 1) / K);
+    begin_product(TAPS, 1, w_start(), (8 * vec8s(x) + K - 1) / K);
 
-    // Subgroups beyond the last row or column work too: a branch would make compilers keep the sums twice.
-    uint octet = 0;
+    // Subgroups beyond the last row or column compute too, and their results are dropped.
+    // With a branch around this loop, compilers keep two copies of the sums in registers.
+    uint vec8 = 0;
     [[dont_unroll]] do {
         stage();
         barrier();
-        octet += BLOCK;
-        if (!ONE_BLOCK && octet < octets(x)) prefetch(octet);
+        vec8 += BLOCK;
+        if (!ONE_BLOCK && vec8 < vec8s(x)) prefetch(vec8);
         multiply_channels(DEPTH, 0);
         if (ONE_BLOCK) prepare_output(POSITIONS);
         barrier();
-    } while (!ONE_BLOCK && octet < octets(x));
+    } while (!ONE_BLOCK && vec8 < vec8s(x));
 
     if (!ONE_BLOCK) prepare_output(POSITIONS);
     end_product();

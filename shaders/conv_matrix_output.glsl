@@ -1,50 +1,51 @@
-// How conv_matrix.glsl's sums leave: ROUND rows of fragments at a time, through shared memory, as
-// [deep][ROUND][GROUPS_DOWN * M][SUMS_PITCH]. There the subgroups that split the input channels meet, and
-// neighbouring invocations pick up neighbouring octets and positions, so that they write whole cache lines.
+// Writes conv_matrix.glsl's sums to y, in rounds of ROUND rows of fragments.
+// Each round passes through shared memory, as [deep][ROUND][GROUPS_DOWN * M][SUMS_PITCH]. That is where the
+// partial sums of split-K are added up. It also lets neighbouring invocations take neighbouring vec8s and
+// positions, so that their stores coalesce. An item is one vec8 that an invocation writes in a round.
 
-const uint SUMS_PITCH = 2 * TILE_OCTETS + 2, SUMS_PLANE = GROUPS_DOWN * M * SUMS_PITCH;
-const uint LINES = THREADS / TILE_OCTETS / ROUND;  // of each plane, that the workgroup takes at once
+const uint SUMS_PITCH = 2 * TILE_VEC8S + 2, SUMS_PLANE = GROUPS_DOWN * M * SUMS_PITCH;
+const uint LINES = THREADS / TILE_VEC8S / ROUND;  // of each plane, that the workgroup takes at once
 const uint ITEMS = (GROUPS_DOWN * M + LINES - 1) / LINES;
 const uint ROUNDS = DOWN / ROUND;
 
 Stored residuals[ROUNDS * ITEMS];  // all read at once, so that no round waits for memory
 
-uint output_column() { return gl_LocalInvocationID.x % TILE_OCTETS; }
-uint output_plane() { return gl_LocalInvocationID.x / TILE_OCTETS % ROUND; }
-uint output_line(uint item) { return gl_LocalInvocationID.x / TILE_OCTETS / ROUND + item * LINES; }
+uint output_column() { return gl_LocalInvocationID.x % TILE_VEC8S; }
+uint output_plane() { return gl_LocalInvocationID.x / TILE_VEC8S % ROUND; }
+uint output_line(uint item) { return gl_LocalInvocationID.x / TILE_VEC8S / ROUND + item * LINES; }
 
 bool has_item(uint item) {
-    bool in_sweep = THREADS % (TILE_OCTETS * ROUND) == 0 || output_line(0) < LINES;
+    bool in_sweep = THREADS % (TILE_VEC8S * ROUND) == 0 || output_line(0) < LINES;
     return in_sweep && ((item + 1) * LINES <= GROUPS_DOWN * M || output_line(item) < GROUPS_DOWN * M);
 }
 
-// Counted from this invocation's first.
+// An item's position, counted from this invocation's first one.
 uint item_position(uint round, uint item) { return item * LINES * DOWN + round * ROUND; }
 
-// For the tile's first `positions`.
+// Starts reading the bias and the residuals. Only the tile's first `positions` will be written.
 void prepare_output(uint positions) {
     find_column(first_step + int(output_line(0) * DOWN + output_plane()) * dilation, first_column + output_column());
     if (positions < POSITIONS) own.rows = min(own.rows, first_step + positions - first_row());
     [[unroll]] for (uint i = 0; i < ROUNDS * ITEMS; i++) residuals[i] = fetch_residual(item_position(i / ITEMS, i % ITEMS));
 }
 
-Octet summed_in_depth(uint at) {
-    Octet sum = widen(F32, Stored(scratch[at], scratch[at + 1]));
+Vec8 summed_in_depth(uint at) {
+    Vec8 sum = unpack(F32, Stored(scratch[at], scratch[at + 1]));
     if (GROUPS_DEEP == 1) return sum;
     [[unroll]] for (uint mate = 1; mate < GROUPS_DEEP; mate++) {
         at += ROUND * SUMS_PLANE;
-        sum += widen(F32, Stored(scratch[at], scratch[at + 1]));
+        sum += unpack(F32, Stored(scratch[at], scratch[at + 1]));
     }
     return sum;
 }
 
-// Takes the front of `sums` and `residuals` and moves the rest up. Indexed by the round, they would leave the
-// registers whenever a compiler declines to unroll, which makes the whole kernel ten times slower.
+// Writes the first elements of `sums` and `residuals`, and shifts the rest forward. Indexing them by the round
+// would spill them to memory if a compiler did not unroll the loop, which makes the kernel ten times slower.
 void write_round(uint round) {
     uint own_at = deep * ROUND * SUMS_PLANE + down * M * SUMS_PITCH + across * ACROSS * N / 4;
     [[unroll]] for (uint s = 0; s < DOWN * ACROSS; s++) {
         uint at = own_at + s / ACROSS * SUMS_PLANE + s % ACROSS * N / 4;
-        if (s < ROUND * ACROSS) coopMatStore(WideSums(sums[s]), scratch, at, SUMS_PITCH, ROW_MAJOR);
+        if (s < ROUND * ACROSS) coopMatStore(Fp32Sums(sums[s]), scratch, at, SUMS_PITCH, ROW_MAJOR);
         if (s + ROUND * ACROSS < DOWN * ACROSS) sums[s] = sums[(s + ROUND * ACROSS) % (DOWN * ACROSS)];
     }
     barrier();

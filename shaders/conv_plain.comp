@@ -1,55 +1,54 @@
 #version 450
 // The convolution of conv.glsl with fp32 multiply-adds: for fp32, and for GPUs without matrix units.
-// An invocation sums RUN neighbouring positions of one column octet. Input and weights come through shared
+// An invocation sums RUN neighbouring positions of one column vec8. Input and weights come through shared
 // memory a block of channels at a time, and each block is read while the one before it is multiplied.
 // w: [input channels, TAPS, columns] in fp32
 
 #include "conv.glsl"
 
 layout(constant_id = 11) const uint RUN = 8;     // a multiple of 4
-layout(constant_id = 12) const uint ACROSS = 8;  // column octets per workgroup
-// Invocations that split the input channels: up to 8, which keeps the GPU busy on short clips.
+layout(constant_id = 12) const uint ACROSS = 8;  // column vec8s per workgroup
+// Split-K: up to 8 invocations share the input channels, which fills the GPU on short clips.
 layout(constant_id = 13) const uint DEEP = 1;
-layout(constant_id = 14) const uint BLOCK = 1;              // input octets between barriers; divides THREADS
-layout(constant_id = 15) const bool STAGES_WEIGHTS = true;  // those of very many taps do not fit
+layout(constant_id = 14) const uint BLOCK = 1;              // input vec8s between barriers; divides THREADS
+layout(constant_id = 15) const bool STAGES_WEIGHTS = true;  // in shared memory, unless there are too many taps
 layout(constant_id = 16) const bool PAIRED = false;         // Karatsuba's products, as in conv_matrix_product.glsl
 
 const uint LAYER = THREADS / DEEP, POSITIONS = LAYER / ACROSS * RUN;
-const uint WINDOW = (RUN + TAPS + 2) / 4;  // vectors of positions that one run reads
-const uint PITCH = (POSITIONS - RUN) / 4 + WINDOW;
+const uint LOADED = (RUN + TAPS + 2) / 4;  // vectors of positions that one run reads
+const uint PITCH = (POSITIONS - RUN) / 4 + LOADED;
 const uint SWEEP = THREADS / BLOCK, FETCHES = (PITCH + SWEEP - 1) / SWEEP;
 const uint W_ROWS = 8 * BLOCK * TAPS, W_SWEEP = THREADS / (2 * ACROSS);
 const uint W_FETCHES = STAGES_WEIGHTS ? (W_ROWS + W_SWEEP - 1) / W_SWEEP : 1;
 
 shared vec4 staged[8 * BLOCK * PITCH];                                  // [channel][position]
 shared uvec4 staged_weights[STAGES_WEIGHTS ? W_ROWS * 2 * ACROSS : 1];  // [channel][tap][half][ACROSS]
-shared Octet partial[DEEP == 1 ? 1 : THREADS];
+shared Vec8 partial[DEEP == 1 ? 1 : THREADS];
 
 int first_step;
 uint first_column;
 Stored ahead[4 * FETCHES];
 uvec4 weights_ahead[W_FETCHES];
-Octet sums[RUN], common_sums[RUN / 2];
-vec4 window[WINDOW];
+Vec8 sums[RUN], common_sums[RUN / 2];
+vec4 loaded[LOADED];
 
 uint own_column() { return gl_LocalInvocationID.x % ACROSS; }
 
-// Half of this invocation's column octet. The input is zero beyond the last channel, and sums beyond the last
-// column are dropped, so there any weights will do.
-uvec4 fetch_weights(uint first_octet, uint row, uint part) {
-    row = min(8 * first_octet * TAPS + row, 8 * octets(x) * TAPS - 1);
-    return weights[kernel_at() + 2 * (row * column_octets() + min(first_column + own_column(), column_octets() - 1)) + part];
+// The weights of four of this invocation's eight columns. Indices are clamped: the input is zero beyond the
+// last channel, and sums beyond the last column are dropped, so any weights will do there.
+uvec4 fetch_weights(uint first_vec8, uint row, uint part) {
+    row = min(8 * first_vec8 * TAPS + row, 8 * vec8s(x) * TAPS - 1);
+    return weights[w_start() + 2 * (row * column_vec8s() + min(first_column + own_column(), column_vec8s() - 1)) + part];
 }
 
-void prefetch(uint first_octet) {
-    uint thread = gl_LocalInvocationID.x, octet = first_octet + thread % BLOCK;
-    prefetch_snake(octet);
+void prefetch(uint first_vec8) {
+    uint thread = gl_LocalInvocationID.x, vec8 = first_vec8 + thread % BLOCK;
     [[unroll]] for (uint i = 0; i < 4 * FETCHES; i++) {
         uint position = 4 * (thread / BLOCK + i / 4 * SWEEP) + i % 4;
-        if (position < 4 * PITCH) ahead[i] = fetch_input(first_step - left + int(position) * dilation, octet);
+        if (position < 4 * PITCH) ahead[i] = fetch_input(first_step - left + int(position) * dilation, vec8);
     }
     if (STAGES_WEIGHTS) [[unroll]] for (uint i = 0; i < W_FETCHES; i++) {
-        weights_ahead[i] = fetch_weights(first_octet, thread / (2 * ACROSS) + i * W_SWEEP, thread / ACROSS % 2);
+        weights_ahead[i] = fetch_weights(first_vec8, thread / (2 * ACROSS) + i * W_SWEEP, thread / ACROSS % 2);
     }
 }
 
@@ -58,11 +57,13 @@ void stage() {
     [[unroll]] for (uint i = 0; i < FETCHES; i++) {
         uint vector = thread / BLOCK + i * SWEEP;
         if (vector >= PITCH) break;
-        Octet rows[4];
-        [[unroll]] for (uint r = 0; r < 4; r++) rows[r] = entering(ahead[4 * i + r]);
+        Vec8 rows[4];
+        [[unroll]] for (uint r = 0; r < 4; r++) rows[r] = activate_input(ahead[4 * i + r]);
         [[unroll]] for (uint part = 0; part < 2; part++) {
             mat4 channels = transpose(mat4(rows[0][part], rows[1][part], rows[2][part], rows[3][part]));
-            [[unroll]] for (uint c = 0; c < 4; c++) staged[(8 * (thread % BLOCK) + 4 * part + c) * PITCH + vector] = channels[c];
+            [[unroll]] for (uint c = 0; c < 4; c++) {
+                staged[(8 * (thread % BLOCK) + 4 * part + c) * PITCH + vector] = channels[c];
+            }
         }
     }
     if (STAGES_WEIGHTS) [[unroll]] for (uint i = 0; i < W_FETCHES; i++) {
@@ -72,20 +73,20 @@ void stage() {
 }
 
 // `row` counts channels and taps within the block.
-Octet load_weights(uint first_octet, uint row) {
-    if (!STAGES_WEIGHTS) return widen(F32, Stored(fetch_weights(first_octet, row, 0), fetch_weights(first_octet, row, 1)));
+Vec8 load_weights(uint first_vec8, uint row) {
+    if (!STAGES_WEIGHTS) return unpack(F32, Stored(fetch_weights(first_vec8, row, 0), fetch_weights(first_vec8, row, 1)));
     uint at = row * 2 * ACROSS + own_column();
-    return widen(F32, Stored(staged_weights[at], staged_weights[at + ACROSS]));
+    return unpack(F32, Stored(staged_weights[at], staged_weights[at + ACROSS]));
 }
 
-float input_at(uint position) { return window[position / 4][position % 4]; }
+float input_at(uint position) { return loaded[position / 4][position % 4]; }
 
-void multiply(uint tap, Octet w) {
+void multiply(uint tap, Vec8 w) {
     [[unroll]] for (uint i = 0; i < RUN; i++) sums[i] += w * input_at(i + tap);
 }
 
-void multiply_paired(uint tap, Octet v, Octet w) {
-    Octet both = v + w;
+void multiply_paired(uint tap, Vec8 v, Vec8 w) {
+    Vec8 both = v + w;
     [[unroll]] for (uint i = 0; i < RUN / 2; i++) {
         float a = input_at(2 * i + tap), b = input_at(2 * i + tap + 1), c = input_at(2 * i + tap + 2);
         sums[2 * i] += v * (a - b);
@@ -94,21 +95,21 @@ void multiply_paired(uint tap, Octet v, Octet w) {
     }
 }
 
-void multiply_channel(uint octet, uint channel, uint first_position) {
+void multiply_channel(uint vec8, uint channel, uint first_position) {
     uint row = channel * TAPS;
-    [[unroll]] for (uint i = 0; i < WINDOW; i++) window[i] = staged[channel * PITCH + first_position / 4 + i];
+    [[unroll]] for (uint i = 0; i < LOADED; i++) loaded[i] = staged[channel * PITCH + first_position / 4 + i];
     if (PAIRED) {
         [[unroll]] for (uint pair = 0; pair < TAPS / 2; pair++) {
-            multiply_paired(2 * pair, load_weights(octet, row + 2 * pair), load_weights(octet, row + 2 * pair + 1));
+            multiply_paired(2 * pair, load_weights(vec8, row + 2 * pair), load_weights(vec8, row + 2 * pair + 1));
         }
-        if (TAPS % 2 == 1) multiply(TAPS - 1, load_weights(octet, row + TAPS - 1));
+        if (TAPS % 2 == 1) multiply(TAPS - 1, load_weights(vec8, row + TAPS - 1));
     } else {
-        [[unroll]] for (uint tap = 0; tap < TAPS; tap++) multiply(tap, load_weights(octet, row + tap));
+        [[unroll]] for (uint tap = 0; tap < TAPS; tap++) multiply(tap, load_weights(vec8, row + tap));
     }
 }
 
-// Complete in the first LAYER invocations alone.
-Octet summed_in_depth(Octet sum) {
+// Adds up the partial sums of split-K. Only the first LAYER invocations get the total.
+Vec8 summed_in_depth(Vec8 sum) {
     if (DEEP == 1) return sum;
     barrier();
     partial[gl_LocalInvocationID.x] = sum;
@@ -124,19 +125,19 @@ void main() {
     uint deep = DEEP == 1 ? 0 : gl_LocalInvocationID.x / LAYER;
 
     [[unroll]] for (uint i = 0; i < RUN; i++) sums[i] = common_sums[i / 2] = ZEROS;
-    uint octet = 0;
+    uint vec8 = 0;
     [[dont_unroll]] do {
         stage();
         barrier();
-        if (octet + BLOCK < octets(x)) prefetch(octet + BLOCK);
+        if (vec8 + BLOCK < vec8s(x)) prefetch(vec8 + BLOCK);
         [[dont_unroll]] for (uint channel = deep; channel < 8 * BLOCK; channel += DEEP) {
-            multiply_channel(octet, channel, first_position);
+            multiply_channel(vec8, channel, first_position);
         }
         barrier();
-        octet += BLOCK;
-    } while (octet < octets(x));
+        vec8 += BLOCK;
+    } while (vec8 < vec8s(x));
 
-    find_column(first_step + int(first_position) * dilation, deep == 0 ? first_column + own_column() : column_octets());
+    find_column(first_step + int(first_position) * dilation, deep == 0 ? first_column + own_column() : column_vec8s());
     [[unroll]] for (uint i = 0; i < RUN; i++) {
         finish(i, summed_in_depth(PAIRED ? sums[i] + common_sums[i / 2] : sums[i]), fetch_residual(i));
     }

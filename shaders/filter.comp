@@ -8,8 +8,8 @@
 
 void main() {
     int row;
-    uint octet;
-    if (!find_output(row, octet)) return;
+    uint vec8;
+    if (!find_output(row, vec8)) return;
     int step = (row + trim) / up, phase = (row + trim) % up;
-    store(row, octet, filtered(step * down - left, dilation, octet, phase * octets(y), up * octets(y)));
+    store(row, vec8, filtered(step * down - left, dilation, vec8, phase * vec8s(y), up * vec8s(y)));
 }

@@ -1,6 +1,6 @@
 #version 450
-// Reports which elements of a [K, N] weight fragment each invocation holds, which is the device's secret.
-// With weights packed in that order, a fragment is one wide load per invocation.
+// Reports which elements of a [K, N] weight fragment each invocation holds, which Vulkan leaves to the driver.
+// With weights packed in that order, a fragment is one 16-byte load per invocation.
 // host: the count per invocation, then [SUBGROUP, count] indices k * N + n
 
 #include "kernel.glsl"
@@ -11,10 +11,10 @@ shared uvec4 indices[K * N / 8];
 
 void main() {
     for (uint i = gl_SubgroupInvocationID; i < K * N / 8; i += SUBGROUP) {
-        indices[i] = narrow(F16, Octet(0, 1, 2, 3, 4, 5, 6, 7) + float(8 * i)).low;
+        indices[i] = pack(F16, Vec8(0, 1, 2, 3, 4, 5, 6, 7) + float(8 * i)).low;
     }
     barrier();
-    Kernel fragment;
+    WeightFragment fragment;
     coopMatLoad(fragment, indices, 0, N / 8, ROW_MAJOR);
     int count = fragment.length();
     if (gl_SubgroupInvocationID == 0) host[0] = float(count);

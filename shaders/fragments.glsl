@@ -28,6 +28,6 @@ f16vec2 factors(uint word) { return unpackFloat2x16(word); }
 #endif
 
 #define Inputs coopmat<Factor, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
-#define Kernel coopmat<Factor, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
+#define WeightFragment coopmat<Factor, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
 #define Sums coopmat<Sum, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>
-#define WideSums coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>
+#define Fp32Sums coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>

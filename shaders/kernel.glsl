@@ -1,8 +1,9 @@
 // What every kernel shares: its buffers, its first arguments, and which rows it must compute.
 //
-// Tensors are [time, channel] in one arena, with channels padded to whole octets of finite values.
-// The grid's z axis is the piece: one clip, or a slice of one with enough context. Lengths come from
-// the piece table, so a dispatch may be larger than its work, and surplus invocations just return.
+// Tensors are [time, channel] in one buffer, the arena. Each row is padded to whole vec8s with finite values.
+// A dispatch covers several pieces, one for each z of the grid. A piece is a clip, or a slice of one with
+// enough context. Lengths come from the piece table, so that recorded commands serve many lengths: a
+// dispatch may be larger than its work, and surplus invocations just return.
 //
 // Define ARGUMENTS before including this to append push constants.
 
@@ -13,7 +14,8 @@ layout(local_size_x_id = 0) in;
 layout(constant_id = 0) const uint THREADS = 64;
 layout(constant_id = 1) const uint X_TYPE = F32;
 layout(constant_id = 2) const uint Y_TYPE = F32;
-layout(constant_id = 60) const uint Y_GAIN = 1;  // lifts values that would underflow 16 bits; the reader undoes it
+// y is stored times this, if its values are too small for 16 bits. The next kernel divides it out.
+layout(constant_id = 60) const uint Y_GAIN = 1;
 
 const uint ZERO = 0, REPEAT = 1, REFLECT = 2;
 layout(constant_id = 3) const uint EDGE = ZERO;
@@ -21,7 +23,7 @@ layout(constant_id = 3) const uint EDGE = ZERO;
 struct Piece {
     int frames;       // its length as a clip
     int first, last;  // the output frames that are wanted
-    int base;         // frames that the pieces before it take in every tensor
+    int base;         // the frame at which it starts in every tensor
 };
 
 struct Tensor {
@@ -41,7 +43,7 @@ layout(set = 1, binding = 0) restrict readonly buffer Weights { uvec4 weights[];
 #endif
 layout(push_constant) uniform Arguments {
     Tensor x, y;                        // the first input, and the output
-    int halo_start, halo_stop;          // rows that y's readers need beyond the wanted frames
+    int halo_start, halo_stop;          // rows of y that later kernels need around the wanted frames
     uint weights_base, weights_stride;  // the stride is for weights that each piece has of its own
     int row_start, row_stop;            // bounds on y's rows, where several dispatches share them
     ARGUMENTS
@@ -54,23 +56,23 @@ layout(push_constant) uniform Arguments {
 uint group_index() { return gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x; }
 uint thread_index() { return group_index() * THREADS + gl_LocalInvocationID.x; }
 
-uint octets(Tensor tensor) { return (tensor.channels + 7) / 8; }
+uint vec8s(Tensor tensor) { return (tensor.channels + 7) / 8; }
 int clip_rows(Tensor tensor) { return piece.frames * tensor.rate + tensor.extra; }
 int first_row() { return max(piece.first * y.rate + halo_start, row_start); }
 int end_row() { return min(min(piece.last * y.rate + halo_stop, row_stop), clip_rows(y)); }
 
-// For kernels with one invocation per octet of y. False if there is none left for this one.
-bool find_output(out int row, out uint octet) {
-    row = first_row() + int(thread_index() / octets(y));
-    octet = thread_index() % octets(y);
+// For kernels with one invocation per vec8 of y. False if there is none left for this one.
+bool find_output(out int row, out uint vec8) {
+    row = first_row() + int(thread_index() / vec8s(y));
+    vec8 = thread_index() % vec8s(y);
     return row < end_row();
 }
 
-// From an octet to the one below it.
-uint row_pitch(uint type, Tensor tensor) { return octets(tensor) * (type == F32 ? 2 : 1); }
+// The distance from one row to the next, in 16-byte units.
+uint row_pitch(uint type, Tensor tensor) { return vec8s(tensor) * (type == F32 ? 2 : 1); }
 
-uint address(uint type, Tensor tensor, int row, uint octet) {
-    return tensor.at + (uint(piece.base * tensor.rate + row) * octets(tensor) + octet) * (type == F32 ? 2 : 1);
+uint address(uint type, Tensor tensor, int row, uint vec8) {
+    return tensor.at + (uint(piece.base * tensor.rate + row) * vec8s(tensor) + vec8) * (type == F32 ? 2 : 1);
 }
 
 Stored fetch(uint type, uint at) {
@@ -78,49 +80,49 @@ Stored fetch(uint type, uint at) {
     return Stored(arena_in[at], uvec4(0));
 }
 
-Stored fetch(uint type, Tensor tensor, int row, uint octet) { return fetch(type, address(type, tensor, row, octet)); }
+Stored fetch(uint type, Tensor tensor, int row, uint vec8) { return fetch(type, address(type, tensor, row, vec8)); }
 
-Octet load(uint type, Tensor tensor, int row, uint octet) { return widen(type, fetch(type, tensor, row, octet)); }
+Vec8 load(uint type, Tensor tensor, int row, uint vec8) { return unpack(type, fetch(type, tensor, row, vec8)); }
 
-// Moves a row of x by the edge rule. False if there is still nothing there, which stands for zeros.
-bool find_input(inout int row, uint octet) {
+// Maps a row outside the clip to the one that the padding rule reads. False if the padding is zero.
+bool find_input(inout int row, uint vec8) {
     int last = clip_rows(x) - 1;
     if (EDGE == REFLECT) row = last - abs(last - abs(row));
     if (EDGE == REPEAT) row = clamp(row, 0, last);
-    return uint(row) < uint(clip_rows(x)) && octet < octets(x);
+    return uint(row) < uint(clip_rows(x)) && vec8 < vec8s(x);
 }
 
-// Any row of x, for later: nothing waits for the read.
-Stored fetch_input(int row, uint octet) { return find_input(row, octet) ? fetch(X_TYPE, x, row, octet) : NOTHING; }
+// Reads any row of x without unpacking it, so that the shader need not wait for memory yet.
+Stored fetch_input(int row, uint vec8) { return find_input(row, vec8) ? fetch(X_TYPE, x, row, vec8) : NOTHING; }
 
-// The same, for now. It has no branch, so that several reads in a row travel together.
-Octet load_input(int row, uint octet) {
-    bool found = find_input(row, octet);
-    Stored stored = fetch(X_TYPE, found ? address(X_TYPE, x, row, octet) : 0);
+// Reads and unpacks any row of x. It has no branch, so that the compiler can overlap several such reads.
+Vec8 load_input(int row, uint vec8) {
+    bool found = find_input(row, vec8);
+    Stored stored = fetch(X_TYPE, found ? address(X_TYPE, x, row, vec8) : 0);
     uint mask = found ? ~0u : 0u;
-    return widen(X_TYPE, Stored(stored.low & mask, stored.high & mask));
+    return unpack(X_TYPE, Stored(stored.low & mask, stored.high & mask));
 }
 
 // Another tensor of y's shape.
 Tensor like_output(uint at) { return Tensor(at, y.rate, y.extra, y.channels); }
 
-void store(uint at, Octet value) {
-    Stored stored = narrow(Y_TYPE, Y_GAIN == 1 ? value : value * float(Y_GAIN));
+void store(uint at, Vec8 value) {
+    Stored stored = pack(Y_TYPE, Y_GAIN == 1 ? value : value * float(Y_GAIN));
     arena_out[at] = stored.low;
     if (Y_TYPE == F32) arena_out[at + 1] = stored.high;
 }
 
-void store(int row, uint octet, Octet value) { store(address(Y_TYPE, y, row, octet), value); }
+void store(int row, uint vec8, Vec8 value) { store(address(Y_TYPE, y, row, vec8), value); }
 
-// The index-th octet of this kernel's fp32 parameters.
-Octet parameter(uint index) {
-    return widen(F32, Stored(weights[weights_at + 2 * index], weights[weights_at + 2 * index + 1]));
+// The index-th vec8 of this kernel's fp32 parameters.
+Vec8 parameter(uint index) {
+    return unpack(F32, Stored(weights[weights_at + 2 * index], weights[weights_at + 2 * index + 1]));
 }
 
 // Replaces what lies beyond a tensor's last channel.
-Octet padded(Octet value, Tensor tensor, uint octet, float padding) {
-    if (8 * octet + 8 <= tensor.channels) return value;
-    uvec4 channel = 8 * octet + uvec4(0, 1, 2, 3), limit = uvec4(tensor.channels);
-    return Octet(mix(vec4(padding), value[0], lessThan(channel, limit)),
+Vec8 padded(Vec8 value, Tensor tensor, uint vec8, float padding) {
+    if (8 * vec8 + 8 <= tensor.channels) return value;
+    uvec4 channel = 8 * vec8 + uvec4(0, 1, 2, 3), limit = uvec4(tensor.channels);
+    return Vec8(mix(vec4(padding), value[0], lessThan(channel, limit)),
                  mix(vec4(padding), value[1], lessThan(channel + 4, limit)));
 }

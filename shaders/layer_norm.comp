@@ -8,7 +8,7 @@
 #include "filter.glsl"
 #include "row_reduce.glsl"
 
-layout(constant_id = 11) const uint HELD = 1;  // octets per invocation, kept in registers
+layout(constant_id = 11) const uint HELD = 1;  // vec8s per invocation, kept in registers
 
 uint variant(int row) {
     if (variants == 1) return 0;
@@ -18,18 +18,18 @@ uint variant(int row) {
 
 void main() {
     int row;
-    uint lane, width = octets(y);
+    uint lane, width = vec8s(y);
     if (!find_row(row, lane)) return;
     uint gain_at = 2 * variant(row) * width, filter_at = 2 * variants * width;
 
-    // No branch lies between the reads, so that they all travel at once.
-    Octet v[HELD], gain[HELD], bias[HELD];
+    // No branch lies between the reads, so that the compiler can overlap them.
+    Vec8 v[HELD], gain[HELD], bias[HELD];
     float sum = 0.0, squares = 0.0;
     [[unroll]] for (uint i = 0; i < HELD; i++) {
-        uint octet = min(lane + i * LANES, width - 1);
-        gain[i] = parameter(gain_at + octet), bias[i] = parameter(gain_at + width + octet);
-        if (TAPS == 0) v[i] = load_input(row, octet);
-        else v[i] = filtered(row - TAPS / 2, 1, octet, filter_at + width, width) + parameter(filter_at + octet);
+        uint vec8 = min(lane + i * LANES, width - 1);
+        gain[i] = parameter(gain_at + vec8), bias[i] = parameter(gain_at + width + vec8);
+        if (TAPS == 0) v[i] = load_input(row, vec8);
+        else v[i] = filtered(row - TAPS / 2, 1, vec8, filter_at + width, width) + parameter(filter_at + vec8);
     }
     [[unroll]] for (uint i = 0; i < HELD; i++) sum += total(padded(v[i], y, lane + i * LANES, 0.0));
     float mean = row_sum(sum) / float(y.channels);
@@ -39,7 +39,7 @@ void main() {
     }
     float scale = inversesqrt(row_sum(squares) / float(y.channels) + epsilon);
     [[unroll]] for (uint i = 0; i < HELD; i++) {
-        uint octet = lane + i * LANES;
-        if (octet < width && row < end_row()) store(row, octet, matrixCompMult(v[i] * scale, gain[i]) + bias[i]);
+        uint vec8 = lane + i * LANES;
+        if (vec8 < width && row < end_row()) store(row, vec8, matrixCompMult(v[i] * scale, gain[i]) + bias[i]);
     }
 }

@@ -9,12 +9,12 @@ layout(constant_id = 10) const bool PER_CLIP = false;  // the input is one row f
 
 void main() {
     uint rows = PER_CLIP ? min(piece.frames, 1) : clip_rows(y);
-    if (thread_index() >= rows * octets(y)) return;
-    uint row = thread_index() % rows, octet = thread_index() / rows;
-    Octet value = ZEROS;
+    if (thread_index() >= rows * vec8s(y)) return;
+    uint row = thread_index() % rows, vec8 = thread_index() / rows;
+    Vec8 value = ZEROS;
     [[unroll]] for (uint i = 0; i < 8; i++) {
-        uint channel = 8 * octet + i;
+        uint channel = 8 * vec8 + i;
         if (channel < y.channels) value[i / 4][i % 4] = uintBitsToFloat(input_word(rows, row, channel));
     }
-    store(int(row), octet, value);
+    store(int(row), vec8, value);
 }

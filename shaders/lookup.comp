@@ -11,15 +11,15 @@
 layout(constant_id = 10) const bool SUMMED = true;
 layout(constant_id = 11) const uint CODEBOOKS = 1;
 
-// It has no branch, so that several reads in a row travel together.
+// It has no branch, so that the compiler can overlap several reads.
 float entry(int row, uint codebook, uint column) {
     uint token = input_word(piece.frames, row, codebook);
     return weight_values[4 * weights_at + (codebook * size + min(token, size - 1)) * width + column] * float(token < size);
 }
 
 void main() {
-    uint pair = thread_index() % (4 * octets(y));
-    int row = first_row() + int(thread_index() / (4 * octets(y)));
+    uint pair = thread_index() % (4 * vec8s(y));
+    int row = first_row() + int(thread_index() / (4 * vec8s(y)));
     if (row >= end_row()) return;
     vec2 result = vec2(0.0);
     [[unroll]] for (uint i = 0; i < 2; i++) {

@@ -29,9 +29,9 @@ float noise(int row) {
 
 void main() {
     int row;
-    uint octet;
-    if (!find_output(row, octet)) return;
-    Octet signal = ADDS ? load(Y_TYPE, like_output(signal_at), row, octet) : ZEROS;
-    Octet depth = ADDS ? load(Y_TYPE, like_output(depth_at), row, octet) : splat(1.0);
-    store(row, octet, signal + depth * noise(row));
+    uint vec8;
+    if (!find_output(row, vec8)) return;
+    Vec8 signal = ADDS ? load(Y_TYPE, like_output(signal_at), row, vec8) : ZEROS;
+    Vec8 depth = ADDS ? load(Y_TYPE, like_output(depth_at), row, vec8) : splat(1.0);
+    store(row, vec8, signal + depth * noise(row));
 }

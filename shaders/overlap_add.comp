@@ -4,10 +4,7 @@
 
 #define ARGUMENTS int hop, trim;
 #include "kernel.glsl"
-#include "host.glsl"
 #include "values.glsl"
-
-layout(constant_id = 10) const bool TO_HOST = true;
 
 void main() {
     int row = first_row() + int(thread_index());
@@ -18,6 +15,5 @@ void main() {
         sum += value_at(x, frame, i);
         envelope += weight_values[4 * weights_at + i];
     }
-    if (TO_HOST) emit(row, 0, sum / envelope);
-    else store(row, 0, splat(sum / envelope));
+    store(row, 0, splat(sum / envelope));
 }

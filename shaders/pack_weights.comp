@@ -1,7 +1,8 @@
 #version 450
 // Makes the bias and weights of a one-tap convolution from x, for each piece, in the convolution kernel's order.
-// Either x's rows become the columns, where the bias masks those beyond the clip, or they become the inputs.
-// Y_TYPE is that of the convolution's input. One invocation per octet of weights.
+// For attention's keys, x's rows become the columns, and the bias masks those beyond the clip.
+// For its values, x's rows become the input channels.
+// Y_TYPE is that of the convolution's input. One invocation per vec8 of weights.
 // weights: for each value of a fragment, in its stored order, the place k * N + n
 
 #define ARGUMENTS uint inputs, columns, piece_stride, rows_are_columns; float masked;
@@ -17,40 +18,40 @@ float weight(uint input_channel, uint column) {
     return place.x < clip_rows(x) && place.y < x.channels ? value_at(x, int(place.x), place.y) : 0.0;
 }
 
-void write_wide(uint at, Octet values) {
+void write_fp32(uint at, Vec8 values) {
     arena_out[at] = floatBitsToUint(values[0]);
     arena_out[at + 1] = floatBitsToUint(values[1]);
 }
 
-void write_bias(uint at, uint octet) {
+void write_bias(uint at, uint vec8) {
     Tensor keys = Tensor(0, 0, 0, rows_are_columns != 0 ? clip_rows(x) : columns);
-    write_wide(at + 2 * octet, padded(ZEROS, keys, octet, masked));
+    write_fp32(at + 2 * vec8, padded(ZEROS, keys, vec8, masked));
 }
 
 void write_rows(uint at, uint item) {
     if (item >= inputs * (columns / 8)) return;
-    Octet values;
+    Vec8 values;
     [[unroll]] for (uint i = 0; i < 8; i++) {
         values[i / 4][i % 4] = weight(item / (columns / 8), item % (columns / 8) * 8 + i);
     }
-    write_wide(at + 2 * item, values);
+    write_fp32(at + 2 * item, values);
 }
 
 void write_fragments(uint at, uint item) {
     uint vectors = K * N / 8, deep = (inputs + K - 1) / K, fragment = item / vectors;
     if (fragment >= deep * ((columns + N - 1) / N)) return;
-    Octet places = parameter(item % vectors), values;
+    Vec8 places = parameter(item % vectors), values;
     [[unroll]] for (uint i = 0; i < 8; i++) {
         uint place = uint(places[i / 4][i % 4]);
         values[i / 4][i % 4] = weight(fragment % deep * K + place / N, fragment / deep * N + place % N);
     }
     if (Y_TYPE != F32) {
-        arena_out[at + item] = narrow(Y_TYPE, values).low;
+        arena_out[at + item] = pack(Y_TYPE, values).low;
         return;
     }
-    Octet high = high_half(narrow(F32, values));
-    arena_out[at + item + fragment * vectors] = narrow(F16, high).low;
-    arena_out[at + item + (fragment + 1) * vectors] = narrow(F16, values - high).low;
+    Vec8 high = high_half(pack(F32, values));
+    arena_out[at + item + fragment * vectors] = pack(F16, high).low;
+    arena_out[at + item + (fragment + 1) * vectors] = pack(F16, values - high).low;
 }
 
 void main() {

@@ -2,7 +2,7 @@
 // y = window * the inverse real DFT of min(x, limit) * exp(i * phase), for each row of HALF + 1 bins.
 // The phase has x's shape and type. A workgroup takes one row, as a complex FFT of HALF points whose
 // results are pairs of samples. Its passes are Stockham's, so nothing needs reordering.
-// weights: exp(2 pi i n / size) for n < size, then window / size, padded to whole octets
+// weights: exp(2 pi i n / size) for n < size, then window / size, padded to whole vec8s
 
 #define ARGUMENTS float limit; uint phase_at;
 #include "kernel.glsl"
@@ -63,6 +63,6 @@ void main() {
     // THREADS is a multiple of four, so the same invocations reach the padding, whose window is zero.
     [[unroll]] for (uint i = 0; i < HELD; i++) {
         uint pair = gl_LocalInvocationID.x + i * THREADS;
-        if (pair < 4 * octets(y)) store_pair(pair_address(Y_TYPE, y, row, pair), held[i] * root(2 * HALF + pair));
+        if (pair < 4 * vec8s(y)) store_pair(pair_address(Y_TYPE, y, row, pair), held[i] * root(2 * HALF + pair));
     }
 }

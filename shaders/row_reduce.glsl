@@ -24,7 +24,7 @@ float row_reduce(float value, bool maximum) {
     }
     distance = SUBGROUP;
 #endif
-    // Eight values meet in each round, since the barriers cost more than the reads.
+    // Each round combines eight values, since the barriers cost more than the reads.
     [[unroll]] for (; distance < LANES; distance *= 8) {
         barrier();
         partial[own_thread()] = value;
@@ -47,4 +47,4 @@ bool find_row(out int row, out uint lane) {
     return group_row < end_row();
 }
 
-float total(Octet value) { return dot(value[0] + value[1], vec4(1.0)); }
+float total(Vec8 value) { return dot(value[0] + value[1], vec4(1.0)); }

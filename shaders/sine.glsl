@@ -26,13 +26,13 @@ struct Snake {
     vec2 frequency, terms[6];
 };
 
-// From both frequencies and both gains.
+// `parameters` holds the two frequencies, and then the two gains.
 Snake make_snake(vec4 parameters) {
     Snake made;
     precise vec2 in_radians = parameters.xy * 3.14159265;
     made.frequency = OWN_SINE ? in_radians : parameters.xy;
     [[unroll]] for (uint i = 0; i < 6; i++) {
-        precise vec2 term = parameters.zw * (Y_TYPE == F32 ? FINE[i] : COARSE[i]);  // or it is redone for each value
+        precise vec2 term = parameters.zw * (Y_TYPE == F32 ? FINE[i] : COARSE[i]);  // `precise` keeps it out of the loops
         made.terms[i] = term;
     }
     if (OWN_SINE) made.terms[0] = parameters.zw;
@@ -50,7 +50,7 @@ vec2 snake(vec2 x, Snake curve) {
     return fma(sum, z, x);
 }
 
-vec4 snake(vec4 x, Octet pairs) { return vec4(snake(x.xy, make_snake(pairs[0])), snake(x.zw, make_snake(pairs[1]))); }
+vec4 snake(vec4 x, Vec8 pairs) { return vec4(snake(x.xy, make_snake(pairs[0])), snake(x.zw, make_snake(pairs[1]))); }
 
 // With the parameters of its four pairs of channels.
-Octet snake(Octet x, Octet first, Octet second) { return Octet(snake(x[0], first), snake(x[1], second)); }
+Vec8 snake(Vec8 x, Vec8 first, Vec8 second) { return Vec8(snake(x[0], first), snake(x[1], second)); }

@@ -7,7 +7,7 @@
 
 void main() {
     int row;
-    uint octet;
-    if (!find_output(row, octet)) return;
-    store(row, octet, snake(load(X_TYPE, x, row, octet), parameter(2 * octet), parameter(2 * octet + 1)));
+    uint vec8;
+    if (!find_output(row, vec8)) return;
+    store(row, vec8, snake(load(X_TYPE, x, row, vec8), parameter(2 * vec8), parameter(2 * vec8 + 1)));
 }

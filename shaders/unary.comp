@@ -7,6 +7,6 @@
 
 void main() {
     int row;
-    uint octet;
-    if (find_output(row, octet)) store(row, octet, activate(load(X_TYPE, x, row, octet), slope, octet));
+    uint vec8;
+    if (find_output(row, vec8)) store(row, vec8, activate(load(X_TYPE, x, row, vec8), slope, vec8));
 }

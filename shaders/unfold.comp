@@ -12,8 +12,8 @@ float gathered(int row, uint column) {
 }
 
 void main() {
-    uint pair = thread_index() % (4 * octets(y));
-    int row = first_row() + int(thread_index() / (4 * octets(y)));
+    uint pair = thread_index() % (4 * vec8s(y));
+    int row = first_row() + int(thread_index() / (4 * vec8s(y)));
     if (row >= end_row()) return;
     store_pair(pair_address(Y_TYPE, y, row, pair), vec2(gathered(row, 2 * pair), gathered(row, 2 * pair + 1)));
 }

@@ -1,4 +1,4 @@
-"""Windows, streams and batches against one whole pass, for every family on both executors."""
+"""Chunks, streams and batches against one whole pass, for every family on both executors."""
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
@@ -65,12 +65,12 @@ def assert_same(whole, parts):
 
 @few
 @given(frames=lengths, spare=st.integers(8, 30))
-def test_windows(streamer, frames, spare):
+def test_chunks(streamer, frames, spare):
     executor = streamer.engine.executor
     mel = clip(streamer, frames + executor.context.margin)
-    executor.window_frames = 4096
+    executor.chunk_frames = 4096
     whole = decode(streamer, mel)
-    executor.window_frames = executor.context.margin + spare
+    executor.chunk_frames = executor.context.margin + spare
     assert_same(whole, decode(streamer, mel))
 
 
@@ -101,7 +101,7 @@ def test_ragged_batches(model, sizes):
         assert_same(whole[-50:], audio[-50:])
 
 
-def test_more_clips_than_one_window_holds(start, define):
+def test_more_clips_than_one_chunk_holds(start, define):
     with start(define("vocos, same")) as model:
         mels = [clip(model, 1 + index % 3, index % 7) for index in range(21)]
         expected = [decode(model, mel) for mel in mels]
@@ -216,12 +216,12 @@ def test_a_closed_model_says_so():
         model.decode(mel)
 
 
-def test_a_whole_clip_model_refuses_to_stream_or_to_be_windowed(start, define):
+def test_a_whole_clip_model_refuses_to_stream_or_to_be_chunked(start, define):
     with start(define("wavtokenizer")) as model:
         with pytest.raises(VocoderError, match=r"cannot stream.*attention"):
             model.stream()
         executor = model.engine.executor
-        executor.window_frames = 64 + executor.context.overhang
+        executor.chunk_frames = 64 + executor.context.overhang
         assert model.max_frames == (64 if model.engine.gpu else None)
         assert len(model.decode(clip(model, 64))) == 64 * model.hop
         with pytest.raises(VocoderError, match=r"whole.* 64 frames at most"):

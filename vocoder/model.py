@@ -107,7 +107,7 @@ class Vocoder:
         executor = self.engine.executor
         limit = executor.context.max_frames
         if self.engine.gpu and not self.streams:
-            limit = min(limit, executor.window_frames - executor.context.overhang)
+            limit = min(limit, executor.chunk_frames - executor.context.overhang)
         return None if limit == sys.maxsize else limit
 
     def samples(self, frames: int) -> int:

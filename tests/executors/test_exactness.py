@@ -1,4 +1,4 @@
-"""Attention windows and noise depend on a row's place in its clip, which cutting must not change."""
+"""Attention segments and noise depend on a row's place in its clip, which cutting must not change."""
 
 from contextlib import closing
 
@@ -17,7 +17,7 @@ from vocoder.graph.rules import fuse
 @pytest.fixture(scope="module")
 def naive():
     x = layers.depthwise_conv(layers.lookup(token_input(1), values(1, 50, 32)), weight(32, 1, 7)) + values(32)
-    x = x + layers.attention(x, x.unary("sin"), x, heads=2, window=8, rotary=values(8))
+    x = x + layers.attention(x, x.unary("sin"), x, heads=2, segment=8, rotary=values(8))
     x = layers.conv_transposed(x, weight(32, 5, 6), stride=3, trim=2, extend=1)
     x = x + x.unary("sin") * layers.noise(token_input(2, "keys"), rate=3, stream=1)
     return Graph(layers.depthwise_conv(x, weight(5, 1, 7), dilation=3) + values(5))
@@ -31,7 +31,7 @@ def executor(request, naive):
         from vocoder.executors.vulkan.executor import VulkanExecutor
 
         made = VulkanExecutor(fuse(naive)[0], request.getfixturevalue("gpu"), "fp32")
-    made.window_frames = made.context.margin + 13
+    made.chunk_frames = made.context.margin + 13
     with closing(made):
         yield made
 
@@ -44,7 +44,7 @@ def clip(frames):
     }
 
 
-def test_a_batch_of_windowed_clips_equals_each_decoded_whole(naive, executor):
+def test_a_batch_of_attended_clips_equals_each_decoded_whole(naive, executor):
     requests = [executor.whole(clip(frames)) for frames in (101, 64, 17, 9, 8, 7, 1)]
     assert not executor.run(requests)
     for request in requests:

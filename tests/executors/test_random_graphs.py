@@ -206,7 +206,7 @@ def assert_right_whole_cut_and_batched(executor, builder, output):
     for clip in clips:
         check([executor.whole(clip)])
     check(list(map(executor.whole, clips)))
-    executor.window_frames = context.margin + context.min_frames + 5
+    executor.chunk_frames = context.margin + context.min_frames + 5
     check(list(map(executor.whole, clips)))
 
 

@@ -18,7 +18,7 @@ def test_a_frame_changes_nothing_beyond_the_declared_context(define, streaming_m
     executor = CpuExecutor(definition.graph)
     context, hop = executor.context, definition.graph.output.rate
     unused_lookahead = []
-    for frame in range(2 * context.margin, 2 * context.margin + context.period):  # each place in a window
+    for frame in range(2 * context.margin, 2 * context.margin + context.period):  # each place in a segment
         features = with_nan(definition, frame)
         first, *_, last = np.flatnonzero(np.isnan(executor.run_clip(features)))
         assert frame - context.after <= first // hop and last // hop <= frame + context.before
@@ -58,7 +58,7 @@ def test_a_layer_computes_only_the_rows_that_are_needed():
 
 def test_a_graph_that_spans_the_clip_is_refused_rather_than_cut():
     executor = CpuExecutor(Graph(layers.softmax(graph_input(2), "time")))
-    executor.window_frames = 10
+    executor.chunk_frames = 10
     with pytest.raises(VocoderError, match="whole"):
         executor.run_clip(np.zeros((2, 11), np.float32))
 
@@ -78,9 +78,9 @@ def test_only_naive_attention_limits_the_length():
 
 
 @pytest.mark.parametrize(("rate", "period"), [(1, 12), (8, 3), (24, 1)])
-def test_pieces_begin_on_a_boundary_of_the_attention_windows(rate, period):
+def test_pieces_begin_on_a_boundary_of_the_attention_segments(rate, period):
     x = layers.conv_transposed(graph_input(1), np.ones((1, 1, rate), np.float32), rate, trim=0)
-    context = Context(Graph(layers.attention(x, x, x, window=12)))
+    context = Context(Graph(layers.attention(x, x, x, segment=12)))
     whole = Piece(
         {"frames": np.arange(200, dtype=np.float32)[None]}, 200, 0, np.empty((200 * rate, 1), np.float32)
     )

@@ -44,8 +44,8 @@ def test_noise_is_normal_and_independent_even_for_neighbouring_keys():
 
 def test_noise_leaves_a_narrow_tensor_narrow():
     x = graph_input(2)
-    narrow, noise = x.unary("sin").stored(wide=False), layers.noise(token_input(2), 1, 0)
-    assert noise.wide and not (noise * narrow).wide and not (narrow * noise).wide
+    narrow, noise = x.unary("sin").stored(fp32=False), layers.noise(token_input(2), 1, 0)
+    assert noise.fp32 and not (noise * narrow).fp32 and not (narrow * noise).fp32
 
 
 def test_layer_norm_takes_the_chosen_gain_and_bias():
@@ -66,17 +66,17 @@ def test_group_norm_is_accurate_on_a_long_clip_with_a_large_mean():
     assert_computes(output, features, normal * special.expit(normal), limit=100)
 
 
-@pytest.mark.parametrize(("heads", "window"), [(1, None), (3, None), (3, 8)])
-def test_attention_is_the_formula(heads, window):
+@pytest.mark.parametrize(("heads", "segment"), [(1, None), (3, None), (3, 8)])
+def test_attention_is_the_formula(heads, segment):
     x, features, size = graph_input(48), values(48, 403), 48 // heads
-    rotary = window and values(size // 2)
+    rotary = segment and values(size // 2)
     data = features.T.astype(np.float64).reshape(-1, heads, size)
     q, k, v, rows = data, np.sin(data), np.cos(data), np.arange(len(data))
-    if window:
-        turn = np.exp(1j * (rows % window)[:, None, None] * rotary)
+    if segment:
+        turn = np.exp(1j * (rows % segment)[:, None, None] * rotary)
         q, k = ((part[..., : size // 2] + 1j * part[..., size // 2 :]) * turn for part in (q, k))
     scores = np.einsum("qhc,khc->hqk", q, k.conj()).real / np.sqrt(size)
-    blocks = rows // (window or len(rows))
+    blocks = rows // (segment or len(rows))
     weights = special.softmax(np.where(blocks[:, None] == blocks, scores, -np.inf), axis=2)
-    output = layers.attention(x, x.unary("sin"), x.unary("cos"), heads, window, rotary)
+    output = layers.attention(x, x.unary("sin"), x.unary("cos"), heads, segment, rotary)
     assert_computes(output, features, np.einsum("hqk,khc->qhc", weights, v).reshape(-1, 48))

@@ -26,7 +26,7 @@ def fused_ops(output):
 
 @pytest.fixture
 def x():
-    return graph_input(5, wide=False)
+    return graph_input(5, fp32=False)
 
 
 def wave(x, alpha=ALPHA):
@@ -62,10 +62,10 @@ NEAR_MISSES = {
     "a scalar alpha": lambda x: x + wave(x, 2.0) * INV_BETA,
     "a scalar gain": lambda x: x + wave(x) * 2.0,
     "a gain that varies in time": lambda x: x + wave(x) * x.unary("tanh"),
-    "a wider intermediate": lambda x: x + wave(x).stored(wide=True) * INV_BETA,
+    "a wider intermediate": lambda x: x + wave(x).stored(fp32=True) * INV_BETA,
     "a wider result than input": lambda x: (
-        x + ((x * ALPHA).stored(wide=True).unary("sin").unary("sqr") * INV_BETA)
-    ).stored(wide=True),
+        x + ((x * ALPHA).stored(fp32=True).unary("sin").unary("sqr") * INV_BETA)
+    ).stored(fp32=True),
     "a cosine": lambda x: x + (x * ALPHA).unary("cos").unary("sqr") * INV_BETA,
     "a subtraction": lambda x: x - wave(x) * INV_BETA,
 }
@@ -142,10 +142,10 @@ def test_noise_is_made_where_it_is_added(x):
     assert fused_ops(x + x * noise + noise) == ["Noise", "Binary", "Binary", "Binary"]
 
 
-def test_attention_over_the_clip_is_one_op_and_windows_keep_their_softmax(x):
+def test_attention_over_the_clip_is_one_op_and_segments_keep_their_softmax(x):
     whole = layers.attention(x, x, x)
     assert fused_ops(whole) == ["Attention"] and fuse(Graph(whole))[1]["softmax"] == 1
-    assert fused_ops(layers.attention(x, x, x, window=4)) == ["Scores", "Softmax", "WeightedSum"]
+    assert fused_ops(layers.attention(x, x, x, segment=4)) == ["Scores", "Softmax", "WeightedSum"]
 
 
 def test_every_bigvgan_activation_fuses(define):

@@ -17,8 +17,8 @@ SINGLE = Codebooks(24_000, 320, 100, (1,), codebooks_lead=True)
 DOUBLE = Codebooks(24_000, 320, 100, (1, 2), codebooks_lead=True)
 DAC = Codebooks(44_100, 512, 100, (1, 2, 3))
 ENCODEC = Codebooks(24_000, 320, 100, (2, 4), tells_count=True, codebooks_lead=True)
-SNAC = Levels(24_000, 512, 100, (4, 2, 1), window=1, noisy=False)
-ATTENTIVE = Levels(24_000, 512, 100, (4, 2, 1), window=8, noisy=True)
+SNAC = Levels(24_000, 512, 100, (4, 2, 1), segment=1, noisy=False)
+ATTENTIVE = Levels(24_000, 512, 100, (4, 2, 1), segment=8, noisy=True)
 MELS = Mels.of(MelRecipe(22_050, 1024, 256, 1024, 80, 0, 8000))
 
 TOKENS = np.arange(20).reshape(2, 10)
@@ -111,7 +111,7 @@ def test_coarse_levels_repeat():
         (SNAC, [1, 2, 3], {}, "shapes (), (), ()"),
         (SNAC, np.zeros((3, 4), int), {}, "one array of shape (3, 4)"),
         (SNAC, LEVELS, {"lengths": [3]}, "whole tokens of every level"),
-        (ATTENTIVE, LEVELS, {}, "whole attention windows, which take a multiple of 8"),
+        (ATTENTIVE, LEVELS, {}, "whole attention segments, which take a multiple of 8"),
         (DAC, TOKENS, {"mel_scale": "db"}, "no mel scale"),
         (DAC, TOKENS, {"layout": "sideways"}, "not a layout"),
         (SNAC, LEVELS, {"seed": -1}, "seed"),

@@ -77,7 +77,7 @@ def test_a_model_that_overflows_fp16_still_decodes_right(small_bigvgan, as_real_
 
 
 @pytest.mark.parametrize("final_tanh", [True, False])
-def test_a_window_that_overflows_is_redone_in_fp32(small_bigvgan, as_real_gpu, final_tanh):
+def test_a_chunk_that_overflows_is_redone_in_fp32(small_bigvgan, as_real_gpu, final_tanh):
     folder = small_bigvgan(use_tanh_at_final=final_tanh)
     mel, _ = on_cpu(folder)
     mel[:, 30] = 2e5

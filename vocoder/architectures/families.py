@@ -12,8 +12,7 @@ from vocoder.architectures.hifigan import HifiGan, SpeechBrainHifiGan, SpeechT5H
 from vocoder.architectures.mel_settings import OUR_NAMES
 from vocoder.architectures.settings import Settings
 from vocoder.architectures.snac import Snac
-from vocoder.architectures.vocos import Vocos, model_settings
-from vocoder.architectures.vocos_encodec import VocosEncodec
+from vocoder.architectures.vocos import Vocos, VocosEncodec, model_settings
 from vocoder.architectures.wavtokenizer import TransformersWavTokenizer, WavTokenizer
 
 # Every setting of these codecs has a default, so any of their own marks a config.

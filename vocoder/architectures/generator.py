@@ -108,7 +108,7 @@ class Generator(Architecture):
     ) -> Node:
         layer = name + self.layer_suffix
         y = layers.conv(x, weights.kernel(layer, out, x.channels, taps), dilation, self.edge)
-        y = y.named(name).stored(wide=False)
+        y = y.named(name).stored(fp32=False)
         return y + weights.take(f"{layer}.bias", out) if bias else y
 
     def conv_transposed(self, x: Node, weights: Weights, name: str, stage: int) -> Node:

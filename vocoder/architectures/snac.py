@@ -15,7 +15,7 @@ from vocoder.inputs.levels import Levels
 from vocoder.inputs.tokens import MAX_CODEBOOK_SIZE
 
 HEAD_CHANNELS = 64
-MAX_WINDOW = 256
+MAX_SEGMENT = 256
 MAX_FRAME_MULTIPLE = 1024
 
 
@@ -34,22 +34,24 @@ class Snac(SnakeDecoder):
             (settings.integer("codebook_dim", MAX_CHANNELS, 8),) * len(strides),
         )
         self.noise, self.depthwise = settings.flag("noise", True), settings.flag("depthwise", True)
-        self.window = settings.optional_integer("attn_window_size", MAX_WINDOW, 32)
-        if self.window and self.channels % HEAD_CHANNELS:
+        self.segment = settings.optional_integer("attn_window_size", MAX_SEGMENT, 32)
+        if self.segment and self.channels % HEAD_CHANNELS:
             settings.refuse(
                 f"attention needs a `decoder_dim` that {HEAD_CHANNELS} divides. Correct the config"
             )
         size = settings.integer("codebook_size", MAX_CODEBOOK_SIZE, 4096)
-        self.takes = Levels(read_sample_rate(settings), self.hop, size, strides, self.window or 1, self.noise)
+        self.takes = Levels(
+            read_sample_rate(settings), self.hop, size, strides, self.segment or 1, self.noise
+        )
         if self.takes.multiple > MAX_FRAME_MULTIPLE:
             settings.refuse(
-                f"its strides and window line up only after more than {MAX_FRAME_MULTIPLE} frames"
+                f"its strides and attention line up only after more than {MAX_FRAME_MULTIPLE} frames"
             )
 
     def forward(self, x: Node, weights: Weights) -> Node:
-        names = self.numbered_names(1 + self.depthwise + bool(self.window), stage_opening=2 + self.noise)
+        names = self.numbered_names(1 + self.depthwise + bool(self.segment), stage_opening=2 + self.noise)
         x, keys = self.opening(x, weights, names), token_input(2, "noise keys")
-        if self.window:
+        if self.segment:
             x = self.attention(x, weights, next(names))
         for stage, rate in enumerate(self.rates):
             x = self.upsample(x, weights, names, rate, extend=rate % 2)
@@ -79,12 +81,12 @@ class Snac(SnakeDecoder):
         projections = np.split(weights.kernel(f"{name}.to_qkv", 3 * width, width), 3)
         q, k, v = (layers.linear(y, weight) for weight in projections)
         rotary = weights.take(f"{name}.rel_pos.inv_freq", HEAD_CHANNELS // 2)
-        y = layers.attention(q, k, v, width // HEAD_CHANNELS, self.window, rotary)
+        y = layers.attention(q, k, v, width // HEAD_CHANNELS, self.segment, rotary)
         return layers.linear(y, weights.kernel(f"{name}.to_out", width, width)) + x
 
     def summary(self) -> dict[str, object]:
         return super().summary() | {
             "noise": self.noise,
             "depthwise": self.depthwise,
-            "attention window": self.window,
+            "attention window": self.segment,
         }

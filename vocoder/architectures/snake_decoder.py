@@ -57,7 +57,7 @@ class SnakeDecoder(Architecture):
             projection[:, index, :own] = weights.kernel(f"{name}.out_proj", self.latent, own, 1)[:, :, 0]
             projection[:, index, -1] = weights.take(f"{name}.out_proj.bias", self.latent)
         folded = np.tensordot(kernel, projection.reshape(self.latent, -1), (1, 0))
-        entries = layers.lookup(tokens, table, summed=False).stored(wide=False).named("quantizer")
+        entries = layers.lookup(tokens, table, summed=False).stored(fp32=False).named("quantizer")
         return layers.conv(entries, folded.transpose(0, 2, 1))
 
     def upsample(self, x: Node, weights: Weights, names: Iterator[str], rate: int, extend: int = 0) -> Node:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from vocoder.architectures import modules
 from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.mel_settings import read_mels, read_sample_rate
@@ -10,7 +12,8 @@ from vocoder.architectures.settings import MAX_CHANNELS, Settings
 from vocoder.architectures.weights import Weights
 from vocoder.common.arrays import Floats, snr
 from vocoder.graph import layers
-from vocoder.graph.node import Node
+from vocoder.graph.node import Node, token_input
+from vocoder.inputs.codebooks import Codebooks
 from vocoder.inputs.kind import InputKind
 from vocoder.inputs.mels import Mels
 from vocoder.mel.recipe import filterbank, periodic_hann
@@ -35,6 +38,10 @@ _STOCK_MEL = {
     "log": "ln",
     "floor": 1e-7,
 }
+# Of EnCodec's 24 kHz model.
+FRAME_RATE = 75
+CODEBOOK_SIZE = 1024
+CODEBOOKS_BY_KBPS = {1.5: 2, 3.0: 4, 6.0: 8, 12.0: 16, 24.0: 32}
 
 
 class Vocos(Architecture):
@@ -106,10 +113,10 @@ class Vocos(Architecture):
         x = self.norm(x, weights, "backbone.norm", variant)
         for name in (f"backbone.convnext.{index}" for index in range(self.depth)):
             y = layers.depthwise_conv(x, weights.kernel(f"{name}.dwconv", self.width, 1, 7))
-            y = y.stored(wide=False) + weights.take(f"{name}.dwconv.bias", self.width)
+            y = y.stored(fp32=False) + weights.take(f"{name}.dwconv.bias", self.width)
             y = self.norm(y, weights, f"{name}.norm", variant)
-            y = _linear(y, weights, f"{name}.pwconv1", self.hidden, wide=False).unary("gelu")
-            y = _linear(y, weights, f"{name}.pwconv2", self.width, wide=True)
+            y = _linear(y, weights, f"{name}.pwconv1", self.hidden, fp32=False).unary("gelu")
+            y = _linear(y, weights, f"{name}.pwconv2", self.width, fp32=True)
             x = y * weights.take(f"{name}.gamma", self.width) + x
         return self.head(modules.layer_norm(x, weights, "backbone.final_layer_norm", self.epsilon), weights)
 
@@ -151,6 +158,36 @@ def model_settings(settings: Settings) -> Settings:
     return settings.section("model").section("init_args") if "model" in settings else settings
 
 
-def _linear(x: Node, weights: Weights, name: str, out: int, wide: bool) -> Node:
-    y = layers.linear(x, weights.kernel(name, out, x.channels)).named(name).stored(wide=wide)
+def _linear(x: Node, weights: Weights, name: str, out: int, fp32: bool) -> Node:
+    y = layers.linear(x, weights.kernel(name, out, x.channels)).named(name).stored(fp32=fp32)
     return y + weights.take(f"{name}.bias", out)
+
+
+class VocosEncodec(Vocos):
+    family = "Vocos-EnCodec"
+    unused = r"feature_extractor\.encodec\."
+    takes: Codebooks
+
+    def read_input(self, settings: Settings) -> Codebooks:
+        extractor = self.part(settings, "feature_extractor")
+        extractor.choice("encodec_model", ("encodec_24khz",), "encodec_24khz")
+        bandwidths = extractor.choices("bandwidths", tuple(CODEBOOKS_BY_KBPS), [1.5, 3.0, 6.0, 12.0])
+        if self.variants and self.variants < len(bandwidths):
+            settings.refuse(
+                "`adanorm_num_embeddings` is less than the number of bandwidths. Correct the config"
+            )
+        counts = tuple(CODEBOOKS_BY_KBPS[bandwidth] for bandwidth in bandwidths)
+        rate = read_sample_rate(settings) or FRAME_RATE * self.hop
+        if rate != FRAME_RATE * self.hop:
+            settings.refuse(
+                f"EnCodec has {FRAME_RATE} frames a second, so a hop of {self.hop} cannot give {rate} Hz"
+            )
+        return Codebooks(rate, self.hop, CODEBOOK_SIZE, counts, tells_count=True, codebooks_lead=True)
+
+    def forward(self, x: Node, weights: Weights) -> Node:
+        codebooks = self.takes.codebooks
+        table = weights.take("feature_extractor.codebook_weights", codebooks * CODEBOOK_SIZE, self.inputs)
+        x = layers.lookup(x, table.reshape(codebooks, CODEBOOK_SIZE, -1)).named("feature_extractor")
+        places = np.arange(len(self.takes.counts), dtype=np.float32).reshape(1, -1, 1)
+        variant = layers.lookup(token_input(1, "bandwidth"), places).named("bandwidth")
+        return self.decode(self.embed(x, weights), weights, variant)

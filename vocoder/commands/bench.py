@@ -81,7 +81,7 @@ def bench(
     else:
         _print_model(result)
         if profile:
-            print("\nGPU time by kernel, one window of the longest clip:\n")
+            print("\nGPU time by kernel, one chunk of the longest clip:\n")
             _print_kernels(profile)
 
 

@@ -14,11 +14,11 @@ Array = NDArray[Any]
 
 def nmse(reference: Array, value: Array) -> float:
     """Squared error over the reference's energy. Infinite when `value` is not finite."""
-    wide = reference.astype(np.float64)
-    error = float(np.square(value.astype(np.float64) - wide).sum())
+    exact = reference.astype(np.float64)
+    error = float(np.square(value.astype(np.float64) - exact).sum())
     if not math.isfinite(error):
         return math.inf
-    return error / max(float(np.square(wide).sum()), 1e-300)
+    return error / max(float(np.square(exact).sum()), 1e-300)
 
 
 def snr(reference: Array, value: Array) -> float:

@@ -1,31 +1,76 @@
-"""Runs one clip down the naive and the fused path, and measures each against naive fp32 on the CPU."""
+"""Runs one clip down the naive and the fused path, and finds how far and where they part."""
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vocoder.common.arrays import Floats, audible_snr, nmse
-from vocoder.diagnostics.layers import LayerReport, compare_layers
+from vocoder.common.arrays import Floats, audible_snr, nmse, snr
 from vocoder.diagnostics.timing import measure, once
 from vocoder.errors import DeviceError, VocoderError
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Executor, PrecisionRequest
-from vocoder.graph.node import Features, Graph
+from vocoder.graph.node import Features, Graph, Node
 from vocoder.graph.rules import fuse
 from vocoder.loading.definition import Definition
 from vocoder.mel.extract import MAX_PEAK, extract
 from vocoder.mel.recipe import MelRecipe
 from vocoder.runtime.engine import PROMISED_SNR
 
-if TYPE_CHECKING:
-    from vocoder.executors.vulkan.gpu import Gpu
-
 FP32_SNR = 70.0
 MEL_BANDS = 100
+
+
+@dataclass(frozen=True)
+class LayerReport:
+    name: str
+    op: str
+    snr: float
+    peak: float
+    reference_peak: float
+
+
+def compare_layers(
+    reference: CpuExecutor, tested: Executor, features: Features, error: Floats
+) -> list[LayerReport]:
+    """Every tensor of `tested`, in the order in which it runs, on the frames around the largest error."""
+    context = reference.context
+    worst = int(np.nan_to_num(error, nan=np.inf).max(axis=1).argmax()) // context.output.rate
+    around = max(0, worst - context.margin), worst + context.margin + context.min_frames
+    excerpt = reference.graph.part(features, *around) if context.divisible else features
+    expected_trace = reference.trace(reference.whole(excerpt))
+    wanted = {node.identity for node in tested.graph.nodes}
+    expected: dict[object, Floats] = {}
+    reports = []
+    for node, rows in _trace(tested, excerpt, reference.graph.frames(features)):
+        if not node.inputs:
+            continue
+        while node.identity not in expected:  # the two run in nearly the same order, so little is held
+            other, other_rows = next(expected_trace)
+            if other.identity in wanted:
+                expected[other.identity] = other_rows.copy()
+        target = expected.pop(node.identity)
+        peaks = float(np.abs(rows).max()), float(np.abs(target).max())
+        reports.append(LayerReport(node.name, type(node.op).__name__, snr(target, rows), *peaks))
+    return reports
+
+
+def _trace(executor: Executor, excerpt: Features, frames: int) -> Iterator[tuple[Node, Floats]]:
+    if isinstance(executor, CpuExecutor):
+        return executor.trace(executor.whole(excerpt))
+    from vocoder.executors.vulkan.executor import VulkanExecutor  # these need a Vulkan loader
+    from vocoder.executors.vulkan.inspection import trace
+
+    assert isinstance(executor, VulkanExecutor)
+    return trace(executor, executor.whole(excerpt), min(frames, executor.chunk_frames))
+
+
+if TYPE_CHECKING:
+    from vocoder.executors.vulkan.gpu import Gpu
 
 
 @dataclass(frozen=True)
@@ -38,7 +83,7 @@ class PathReport:
     largest_error: float
     log_mel_distance: float
     seconds: float
-    dispatches: int  # in one window; on the CPU, ops
+    dispatches: int  # in one chunk; on the CPU, ops
     fusions: dict[str, int]
     overflowed: bool
     layers: list[LayerReport]  # only for a path that failed

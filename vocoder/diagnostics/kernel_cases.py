@@ -121,11 +121,11 @@ def _snaked_depthwise_conv(x: Node) -> Node:
 
 
 def _lookup(width: int, summed: bool) -> Node:
-    return layers.lookup(token_input(9), values(9, 5, width), summed).stored(wide=False)
+    return layers.lookup(token_input(9), values(9, 5, width), summed).stored(fp32=False)
 
 
 def _noise(rate: int) -> Node:
-    return layers.noise(token_input(2), rate, stream=3).stored(wide=False)
+    return layers.noise(token_input(2), rate, stream=3).stored(fp32=False)
 
 
 def _conditioned(x: Node) -> Node:
@@ -141,9 +141,9 @@ def _gated_noise(x: Node) -> Node:
     return x + layers.linear(x, weight(x.channels, x.channels)) * noise
 
 
-def _attention(x: Node, heads: int = 1, window: int | None = None) -> Node:
-    rotary = np.abs(values(x.channels // heads // 2)) if window else None
-    return layers.attention(x, x.unary("sin"), x.unary("cos") * x, heads, window, rotary)
+def _attention(x: Node, heads: int = 1, segment: int | None = None) -> Node:
+    rotary = np.abs(values(x.channels // heads // 2)) if segment else None
+    return layers.attention(x, x.unary("sin"), x.unary("cos") * x, heads, segment, rotary)
 
 
 def _primitives(x: Node) -> Node:
@@ -187,7 +187,7 @@ CASES = (
     Case("layer norm", 523, 11, _filtered_norm),
     Case("layer norm, adaptive", 43, 19, _adaptive_norm),
     *(Case("group norm", 72, frames, lambda x: _group_norm(x, 3), spread=3) for frames in (1, 1031)),
-    Case("group norm, groups within octets", 21, 331, lambda x: _group_norm(x, 7)),
+    Case("group norm, groups within vec8s", 21, 331, lambda x: _group_norm(x, 7)),
     Case("filter, dilated", 13, 67, lambda x: layers.depthwise_conv(x, weight(13, 1, 7), dilation=3)),
     Case("depthwise convolution", 13, 67, _depthwise_conv),
     *(Case("depthwise convolution with snakes", 37, frames, _snaked_depthwise_conv) for frames in (1, 331)),
@@ -197,8 +197,8 @@ CASES = (
     Case("noise", 9, 67, lambda x: _noise(13)),
     Case("added noise", 21, 67, _added_noise),
     *(Case("attention", 43, frames, _attention, on_matrices=True) for frames in (1, 331)),
-    Case("attention, in windows", 48, 67, lambda x: _attention(x, heads=3, window=12)),
-    Case("attention, in large windows", 16, 131, lambda x: _attention(x, window=130)),
+    Case("attention, in segments", 48, 67, lambda x: _attention(x, heads=3, segment=12)),
+    Case("attention, in large segments", 16, 131, lambda x: _attention(x, segment=130)),
     Case("attention, several heads", 24, 19, lambda x: _attention(x, heads=3)),
     Case("per-clip vector", 21, 67, _conditioned),
     Case("primitives", 37, 67, _primitives),

@@ -66,7 +66,7 @@ def check_kernels(gpu: "Gpu | None") -> Iterator[KernelCheck]:
 
 
 def check_kernel(case: Case, variant: Variant, gpu: "Gpu | None") -> KernelCheck:
-    naive = Graph(case.build(graph_input(case.channels, wide=False)))
+    naive = Graph(case.build(graph_input(case.channels, fp32=False)))
     fused, _ = fuse(naive)
     x = example_inputs(naive, case.frames, case.spread)
     if "frames" in x:

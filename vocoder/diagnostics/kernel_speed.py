@@ -44,7 +44,7 @@ class KernelSpeed:
 
 def profile(executor: VulkanExecutor, features: Features) -> list[KernelSpeed]:
     """By kind of kernel and width, slowest first. Run one by one, they add up to a little more."""
-    features = executor.graph.part(features, 0, executor.window_frames - executor.context.overhang)
+    features = executor.graph.part(features, 0, executor.chunk_frames - executor.context.overhang)
     frames, times, counts = (
         executor.graph.frames(features),
         _time_nodes(executor, features),
@@ -99,13 +99,13 @@ def _time_alone(
     """Convolutions blow a small input up and shrink the result, so that the big tensors stay on the GPU."""
     rate = 16384 // channels
     x = layers.conv_transposed(graph_input(8), kernel_cases.values(8, channels, rate, spread=0.4), rate, 0)
-    x = x.stored(wide=False).leaky(1.0).named(TESTED)  # or the convolution would take a snake in
+    x = x.stored(fp32=False).leaky(1.0).named(TESTED)  # or the convolution would take a snake in
     y, weight = build(x), kernel_cases.weight(1, channels)
     sinks = [layers.linear(y, weight).named("sink") for _ in range(2)]  # as would a single one after it
     graph = Graph(sinks[0] + sinks[1])
     graph = fuse(graph)[0] if fused else graph
     with closing(VulkanExecutor(graph, gpu, variant.precision, half_sums=variant.half_sums)) as executor:
-        frames = min(tensor_values(gpu) // 16384, executor.window_frames)
+        frames = min(tensor_values(gpu) // 16384, executor.chunk_frames)
         times = _time_nodes(executor, {"frames": kernel_cases.values(8, frames)})
         nodes = [node for node in times if node.name == TESTED and node.identity is not x.identity]
         seconds, flops = sum(times[node] for node in nodes), sum(node.frame_flops for node in nodes) * frames

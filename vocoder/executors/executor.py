@@ -15,15 +15,15 @@ from vocoder.graph.patterns import Rule, rewrite
 Precision = Literal["fp32", "split", "fp16", "bf16"]
 PrecisionRequest = Literal["auto", Precision]
 
-# Longer windows gain nothing, and memory would keep growing past a minute of audio.
-MAX_WINDOW_FRAMES = 4096
+# Longer chunks gain nothing, and memory would keep growing past a minute of audio.
+MAX_CHUNK_FRAMES = 4096
 
 
 class Executor(ABC):
     """Runs one graph at one precision. Not safe to share between threads."""
 
     precision: Precision
-    window_frames: int  # the most frames in a piece, which follows from the device
+    chunk_frames: int  # the most frames in a piece, which follows from the device
 
     def __init__(self, graph: Graph, rules: Sequence[Rule] = ()) -> None:
         """`rules` are the fusions that suit only this executor."""
@@ -32,7 +32,7 @@ class Executor(ABC):
 
     def run(self, requests: Sequence[Piece]) -> list[Piece]:
         """Fills each request's `out`, whatever its length. Returns the parts that came out non-finite."""
-        pieces = [piece for whole in requests for piece in self.context.cut(whole, self.window_frames)]
+        pieces = [piece for whole in requests for piece in self.context.cut(whole, self.chunk_frames)]
         return self.run_pieces(pieces) if pieces else []
 
     def whole(self, features: Features | Array) -> Piece:
@@ -49,18 +49,18 @@ class Executor(ABC):
         return request.out
 
     def dispatches(self, features: Features) -> Counter[Node]:
-        """How many kernels each node runs in the first window of this clip."""
+        """How many kernels each node runs in the first chunk of this clip."""
         return Counter(self.graph.nodes)
 
-    def fit_window(self, affordable_frames: int) -> int:
-        """The window for a memory budget. It always has room for some output beside its context."""
+    def fit_chunk(self, affordable_frames: int) -> int:
+        """The chunk for a memory budget. It always has room for some output beside its context."""
         if not self.context.divisible:
             return min(affordable_frames, self.context.max_frames + self.context.overhang)
-        return max(min(affordable_frames, MAX_WINDOW_FRAMES), self.context.margin + self.context.min_frames)
+        return max(min(affordable_frames, MAX_CHUNK_FRAMES), self.context.margin + self.context.min_frames)
 
     @abstractmethod
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
-        """As `run`, for pieces that each fit a window."""
+        """As `run`, for pieces that each fit a chunk."""
 
     @abstractmethod
     def close(self) -> None: ...

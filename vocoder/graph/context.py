@@ -35,7 +35,8 @@ class Context:
         self._nodes = nodes = [node for node in graph.nodes if not node.per_clip]
         # False if an op spans the clip, which then cannot be cut into pieces.
         self.divisible = not any(node.op.stencil.whole_clip for node in graph.nodes)
-        # A slice must begin a multiple of this many frames into its clip, or its blocks would shift.
+        # A slice must begin a multiple of this many frames into its clip, or attention's segments would
+        # shift.
         self.period = math.lcm(*(_period(source, s) for node in nodes for source, s in _reads(node)))
         self.max_frames = min(map(_max_frames, nodes))  # that the graph itself has room for
         # Rows that a node must provide around a frame boundary of the output, which is at 0.

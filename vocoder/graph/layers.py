@@ -82,7 +82,7 @@ def noise(keys: Node, rate: int, stream: int) -> Node:
 
 def layer_norm(x: Node, gain: Floats, bias: Floats, epsilon: float, choice: Node | None = None) -> Node:
     """`choice` is one channel that picks the row of a [variants, channels] gain and bias."""
-    fits = (choice.wide and choice.channels == 1) if choice else gain.ndim == 1
+    fits = (choice.fp32 and choice.channels == 1) if choice else gain.ndim == 1
     _require(fits, "A layer norm with several gains needs one fp32 channel that chooses among them.")
     return x.apply(LayerNorm(gain, bias, epsilon), *([choice] if choice else []))
 
@@ -125,9 +125,9 @@ def softmax(x: Node, axis: Literal["channel", "time"] = "channel", log: bool = F
 
 
 def attention(
-    q: Node, k: Node, v: Node, heads: int = 1, window: int | None = None, rotary: Floats | None = None
+    q: Node, k: Node, v: Node, heads: int = 1, segment: int | None = None, rotary: Floats | None = None
 ) -> Node:
-    """Over the whole clip, or within each `window` of rows, where `rotary` frequencies may mark positions.
+    """Over the whole clip, or within each `segment` of rows, where `rotary` frequencies may mark positions.
 
     Several heads, and the halves that `rotary` turns, must each be a multiple of eight channels wide.
     """
@@ -135,15 +135,15 @@ def attention(
     _require(
         alike and (heads == 1 or q.channels % (8 * heads) == 0), "The heads do not fit attention's inputs."
     )
-    stencil = Stencil.blocks(window) if window else WHOLE_CLIP
+    stencil = Stencil.segments(segment) if segment else WHOLE_CLIP
     if rotary is not None:
-        if not (window and 2 * len(rotary) * heads == q.channels and len(rotary) % 8 == 0):
-            raise GraphError("The rotary frequencies do not fit attention's heads and window.")
-        angles = np.outer(np.arange(window, dtype=np.float32), rotary)
-        turn = Rotary(np.cos(angles), np.sin(angles), stencil=Stencil(period=window))
+        if not (segment and 2 * len(rotary) * heads == q.channels and len(rotary) % 8 == 0):
+            raise GraphError("The rotary frequencies do not fit attention's heads and segment.")
+        angles = np.outer(np.arange(segment, dtype=np.float32), rotary)
+        turn = Rotary(np.cos(angles), np.sin(angles), stencil=Stencil(period=segment))
         q, k = q.apply(turn), k.apply(turn)
     product = Scores((q.channels // heads) ** -0.5, stencil=replace(stencil, up=heads))
-    scores = k.apply(product, q, channels=window or MAX_KEYS).stored(wide=True)
+    scores = k.apply(product, q, channels=segment or MAX_KEYS).stored(fp32=True)
     return v.apply(WeightedSum(heads, stencil=stencil), softmax(scores), channels=v.channels)
 
 

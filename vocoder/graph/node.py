@@ -33,7 +33,7 @@ class Node:
     channels: int
     rate: int = 1
     extra: int = 0
-    wide: bool = False  # stored as fp32 at every precision
+    fp32: bool = False  # stored as fp32 at every precision
     name: str = ""  # the checkpoint layer that this node belongs to
     # Stays the same through fusion, and so pairs a fused node with the naive one that has its values.
     # None where there is no such node.
@@ -73,7 +73,7 @@ class Node:
                 channels or self.channels,
                 self.rate * stencil.up // stencil.down,
                 self.extra * stencil.up // stencil.down + stencil.grow,
-                self.wide,
+                self.fp32,
                 self.name,
             )
         )
@@ -81,8 +81,8 @@ class Node:
     def named(self, name: str) -> "Node":
         return replace(self, name=name)
 
-    def stored(self, *, wide: bool) -> "Node":
-        return replace(self, wide=wide)
+    def stored(self, *, fp32: bool) -> "Node":
+        return replace(self, fp32=fp32)
 
     def unary(self, kind: UnaryKind) -> "Node":
         return self.apply(Unary(kind))
@@ -112,23 +112,23 @@ class Node:
         return self.binary("div", other)
 
 
-def graph_input(channels: int, name: str = "frames", *, rate: int = 1, wide: bool = True) -> Node:
+def graph_input(channels: int, name: str = "frames", *, rate: int = 1, fp32: bool = True) -> Node:
     """Floats at `rate` rows for each frame: a mel, latents, or a signal such as a pitch source."""
-    return Node(Input(name), (), channels, rate, wide=wide, name=name)
+    return Node(Input(name), (), channels, rate, fp32=fp32, name=name)
 
 
 def token_input(channels: int, name: str = "tokens") -> Node:
-    return Node(Input(name, integer=True), (), channels, wide=True, name=name)
+    return Node(Input(name, integer=True), (), channels, fp32=True, name=name)
 
 
 def vector_input(channels: int, name: str) -> Node:
     """One row for the whole clip."""
-    return Node(Input(name), (), channels, rate=0, extra=1, wide=True, name=name)
+    return Node(Input(name), (), channels, rate=0, extra=1, fp32=True, name=name)
 
 
 def constant(value: Floats | float) -> Node:
     array = np.asarray(value, np.float32).reshape(-1)
-    return Node(Constant(array), (), array.size, wide=True)
+    return Node(Constant(array), (), array.size, fp32=True)
 
 
 class Graph:

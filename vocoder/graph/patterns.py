@@ -96,7 +96,7 @@ def _apply(rule: Rule, root: Node, uses: Counter[Node]) -> Node | None:
         inner = set(consumed) - {root}
         inner_uses = Counter(source for node in {root, *inner} for source in node.inputs)
         private = all(uses[node] == inner_uses[node] for node in inner)
-        alike = rule.mixed_storage or all(node.wide == root.wide for node in inner)
+        alike = rule.mixed_storage or all(node.fp32 == root.fp32 for node in inner)
         # Fused kernels read all their operands row by row, which a per-clip vector does not allow.
         by_rows = not any(source.per_clip for node in consumed for source in node.inputs)
         if private and alike and by_rows and (fused := rule.build(root, **bindings)):

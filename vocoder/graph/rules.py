@@ -40,14 +40,14 @@ def fuse(graph: Graph) -> tuple[Graph, Counter[str]]:
 
 
 def _snake(root: Node, x: Node, alpha: Node, inv_beta: Node) -> Node | None:
-    if not alpha.channels == inv_beta.channels == x.channels or x.wide != root.wide:
+    if not alpha.channels == inv_beta.channels == x.channels or x.fp32 != root.fp32:
         return None
     return replace(root, op=Snake(_value(alpha), _value(inv_beta)), inputs=(x,))
 
 
 def _alias_free_snake(root: Node, x: Node, up: Node, snake: Node, down: Node) -> Node | None:
     upsampler, downsampler = _op(up, Filter), _op(down, Filter)
-    if (upsampler.stencil, downsampler.stencil) != (UPSAMPLE, DOWNSAMPLE) or x.wide != root.wide:
+    if (upsampler.stencil, downsampler.stencil) != (UPSAMPLE, DOWNSAMPLE) or x.fp32 != root.fp32:
         return None
     lowpass = downsampler.weight.reshape(-1)
     if not np.array_equal(upsampler.weight, upsampling_phases(lowpass)):
@@ -58,7 +58,7 @@ def _alias_free_snake(root: Node, x: Node, up: Node, snake: Node, down: Node) ->
 
 def _softmax(root: Node, x: Node, peak: Node, total: Node, log: Node | None = None, **_: Node) -> Node | None:
     first, second = _op(peak, Reduce), _op(total, Reduce)
-    if (first.kind, second.kind) != ("max", "sum") or first.stencil != second.stencil or x.wide != root.wide:
+    if (first.kind, second.kind) != ("max", "sum") or first.stencil != second.stencil or x.fp32 != root.fp32:
         return None
     return replace(root, op=Softmax(log is not None, stencil=first.stencil), inputs=(x,))
 
@@ -93,13 +93,13 @@ def _conv_input_activation(root: Node, x: Node, leaky: Node, conv: Node) -> Node
 
 
 def _conv_residual(root: Node, x: Node, conv: Node, residual: Node) -> Node | None:
-    if (residual.channels, residual.wide) != (conv.channels, conv.wide) or residual is conv:
+    if (residual.channels, residual.fp32) != (conv.channels, conv.fp32) or residual is conv:
         return None
     return replace(conv, inputs=(x, residual))
 
 
 def _scaled_sum(root: Node, scale: Node, **terms: Node) -> Node | None:
-    if scale.channels != 1 or any((t.channels, t.wide) != (root.channels, root.wide) for t in terms.values()):
+    if scale.channels != 1 or any((t.channels, t.fp32) != (root.channels, root.fp32) for t in terms.values()):
         return None
     return replace(root, op=ScaledSum(float(_value(scale)[0])), inputs=tuple(terms.values()))
 
@@ -132,7 +132,7 @@ def _depthwise_input_snake(root: Node, x: Node, snake: Node) -> Node:
 
 
 def _added_noise(root: Node, x: Node, depth: Node, keys: Node, noise: Node) -> Node | None:
-    if any((term.channels, term.wide) != (root.channels, root.wide) for term in (x, depth)):
+    if any((term.channels, term.fp32) != (root.channels, root.fp32) for term in (x, depth)):
         return None
     return replace(root, op=noise.op, inputs=(keys, x, depth))
 
@@ -143,7 +143,7 @@ def _norm_activation(root: Node, x: Node, norm: Node) -> Node | None:
 
 
 def _attention(root: Node, q: Node, k: Node, v: Node, scores: Node, weights: Node) -> Node | None:
-    """Only over the whole clip, with one head. Attention in windows has few scores, and keeps them."""
+    """Only over the whole clip, with one head. Attention in segments has few scores, and keeps them."""
     product, softmax = _op(scores, Scores), _op(weights, Softmax)
     if not product.stencil.whole_clip or scores.rate != 1 or softmax.log or softmax.stencil.whole_clip:
         return None

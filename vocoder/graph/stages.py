@@ -26,7 +26,7 @@ def with_fp32_stages(graph: Graph, chosen: Collection[int]) -> Graph:
     rebuilt: dict[Node, Node] = {}
     for node, stage in _stages(graph).items():
         inputs = tuple(rebuilt.get(source, source) for source in node.inputs)
-        rebuilt[node] = replace(node, inputs=inputs, wide=node.wide or stage in chosen)
+        rebuilt[node] = replace(node, inputs=inputs, fp32=node.fp32 or stage in chosen)
     return Graph(rebuilt[graph.output])
 
 

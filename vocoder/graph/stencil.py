@@ -8,7 +8,7 @@ Edge = Literal["zero", "repeat", "reflect"]
 
 @dataclass(frozen=True)
 class Stencil:
-    """A sliding window in polyphase form.
+    """The rows that a convolution or filter reads and writes, in polyphase form.
 
     Step m reads input rows `m * down - left + tap * dilation` and writes output rows
     `m * up - trim + phase`. Rows outside the clip follow `edge`. The default is pointwise.
@@ -23,15 +23,15 @@ class Stencil:
     grow: int = 0  # output rows beyond input rows * up / down
     edge: Edge = "zero"
     whole_clip: bool = False  # every output row reads every input row
-    period: int = 1  # the op counts input rows from the clip's start in blocks of this many
+    period: int = 1  # the op counts input rows from the clip's start in segments of this many
 
     @classmethod
     def centred(cls, taps: int, dilation: int = 1, edge: Edge = "zero") -> "Stencil":
         return cls(taps, dilation, left=taps // 2 * dilation, edge=edge)
 
     @classmethod
-    def blocks(cls, size: int) -> "Stencil":
-        """Each row reads the block that it lies in, which may reach this far to either side."""
+    def segments(cls, size: int) -> "Stencil":
+        """Each row reads the segment that it lies in, which may reach this far to either side."""
         return cls(2 * size - 1, left=size - 1, period=size)
 
     @property

@@ -20,14 +20,14 @@ _KEY_BLOCK = 2048  # frames whose keys are made at once and kept, since a short 
 @dataclass
 class Levels(Tokens):
     strides: tuple[int, ...]  # frames per token, of each level
-    window: int  # of the model's attention, which takes only whole ones; 1 if it has none
+    segment: int  # of the model's attention, which takes only whole ones; 1 if it has none
     noisy: bool  # the graph also takes `noise keys`
 
     row_word = "level"
 
     def __post_init__(self) -> None:
         self.step = math.lcm(*self.strides)  # the fewest frames that hold whole tokens of every level
-        self.multiple = math.lcm(self.step, self.window)  # of frames, in any clip
+        self.multiple = math.lcm(self.step, self.segment)  # of frames, in any clip
 
     @property
     def arrays(self) -> int:
@@ -68,7 +68,7 @@ class Levels(Tokens):
 
     def check_length(self, frames: int, name: str) -> None:
         if frames % self.multiple:
-            unit = "attention windows" if self.multiple > self.step else "tokens of every level"
+            unit = "attention segments" if self.multiple > self.step else "tokens of every level"
             raise VocoderError(
                 f"{name}: it has {frames} frames, but this model decodes whole {unit}, which take a multiple "
                 f"of {self.multiple}. Pad it to {self.usable_frames(frames)}, "

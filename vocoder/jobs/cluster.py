@@ -25,9 +25,9 @@ except ImportError:
     raise VocoderError("--scheduler needs Dask. Install vocoder with its `cluster` extra.") from None
 
 CONNECT_SECONDS = 10
-MAX_CHUNK_FILES = 64  # enough for several groups, so that reading and writing overlap inside a chunk
-_CHUNKS_PER_THREAD = 4  # so that fast workers can take more, and a lost one loses little
-_KILLED = "every worker that took its chunk of files died. Check the workers' logs, and run the job again."
+MAX_BUNDLE_FILES = 64  # enough for several groups, so that reading and writing overlap inside a bundle
+_BUNDLES_PER_THREAD = 4  # so that fast workers can take more, and a lost one loses little
+_KILLED = "every worker that took its bundle of files died. Check the workers' logs, and run the job again."
 
 
 class WantedModel(NamedTuple):
@@ -46,17 +46,17 @@ def run_on_cluster(
         threads = sum(client.nthreads().values())
         if not threads:
             warnings.warn(f"{address}: it has no workers yet, so the job waits.", VocoderWarning, 2)
-        size = max(1, min(MAX_CHUNK_FILES, len(tasks) // (_CHUNKS_PER_THREAD * max(threads, 1))))
-        chunks = [tasks[start : start + size] for start in range(0, len(tasks), size)]
-        futures = {client.submit(run_chunk, job, wanted, chunk, pure=False): chunk for chunk in chunks}
+        size = max(1, min(MAX_BUNDLE_FILES, len(tasks) // (_BUNDLES_PER_THREAD * max(threads, 1))))
+        bundles = [tasks[start : start + size] for start in range(0, len(tasks), size)]
+        futures = {client.submit(run_bundle, job, wanted, bundle, pure=False): bundle for bundle in bundles}
         for future in distributed.as_completed(list(futures), loop=client.loop):
-            chunk = futures.pop(future)
+            bundle = futures.pop(future)
             try:
                 events, doubts = future.result()
             except distributed.KilledWorker:
                 doubts = []
-                events = [Failed(f"{task.source}: {_KILLED}") for task in chunk] + [Advanced(len(chunk))]
-            future.release()  # or Dask would redo the chunk when the worker that holds its result dies
+                events = [Failed(f"{task.source}: {_KILLED}") for task in bundle] + [Advanced(len(bundle))]
+            future.release()  # or Dask would redo the bundle when the worker that holds its result dies
             for doubt in doubts:
                 warnings.warn(doubt, VocoderWarning, 2)
             for event in events:
@@ -108,15 +108,15 @@ def _portable(source: ModelSource) -> ModelSource:
     return ModelSource(path.absolute() if path.exists() else source.model, config, source.settings)
 
 
-# The rest runs on the workers, which keep one model loaded between chunks.
+# The rest runs on the workers, which keep one model loaded between bundles.
 
 _lock = threading.Lock()
 _resident: dict[object, LazyModel] = {}  # at most one
 _warnings: list[str] = []
 
 
-def run_chunk(job: Job, wanted: WantedModel | None, tasks: Sequence[Task]) -> tuple[list[Event], list[str]]:
-    """On a worker: the chunk's events, and the warnings since the last chunk."""
+def run_bundle(job: Job, wanted: WantedModel | None, tasks: Sequence[Task]) -> tuple[list[Event], list[str]]:
+    """On a worker: the bundle's events, and the warnings since the last bundle."""
     worker = distributed.get_worker().address
     events: list[Event] = []
 
@@ -142,7 +142,7 @@ def _resident_model(wanted: WantedModel) -> LazyModel:
                 raise VocoderError(
                     f"{wanted.source.model}: its files differ from the client's. Use the same copy."
                 )
-            _resident.clear()  # the last model frees its device once no chunk is using it
+            _resident.clear()  # the last model frees its device once no bundle is using it
             _resident[key] = model
         return _resident[key]
 

@@ -19,7 +19,7 @@ from vocoder.jobs.report import Advanced, Failed, Report, Started, advancing, re
 from vocoder.model import Vocoder
 from vocoder.runtime.stream import FeatureStream
 
-BLOCK_FRAMES = 4000  # with its context, a block still fits the executors' largest window
+BLOCK_FRAMES = 4000  # with its context, a block still fits the executors' largest chunk
 BATCH_FRAMES = 8000  # enough to fill a GPU, and still only 8 MB of samples
 
 T = TypeVar("T")

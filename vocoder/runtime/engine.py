@@ -9,8 +9,8 @@ from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, get_args
 
 from vocoder.errors import DeviceError, VocoderError, VocoderWarning
-from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.cpu.threads import blas
 from vocoder.executors.executor import Executor, PrecisionRequest
 from vocoder.graph.context import Piece
 from vocoder.graph.rules import fuse
@@ -53,7 +53,7 @@ class Engine:
         self._lock = threading.Lock()
         self._owned = ExitStack()
         weakref.finalize(self, self._owned.close).atexit = False  # at exit, the system frees it sooner
-        self._fp32: Executor | None = None  # for windows that overflow
+        self._fp32: Executor | None = None  # for chunks that overflow
         self._closed = False
         self._disowned = False  # the executor belongs to the process that this one was forked from
         try:

@@ -1,5 +1,5 @@
 from vocoder.diagnostics.kernel_cases import weight
-from vocoder.executors.cpu.chains import chained_levels
+from vocoder.executors.cpu.schedule import chained_levels
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 

@@ -1,8 +1,8 @@
 import pytest
 
 from vocoder.common.arrays import snr
-from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.cpu.threads import blas
 from vocoder.graph.rules import fuse
 from vocoder.loading.definition import ModelSource
 from vocoder.mel.extract import speech_like_mel

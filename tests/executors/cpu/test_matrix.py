@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import values, weight
 from vocoder.executors.cpu import matrix
-from vocoder.executors.cpu.blas import blas
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.cpu.threads import blas
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.rules import fuse
@@ -51,17 +51,6 @@ def test_both_layouts_give_the_product(planes, phases, rows, channels):
         assert np.allclose(out, expected, atol=1e-4)
 
 
-def test_panels_are_only_for_the_fast_path_of_a_blas_that_reads_them_in_place(monkeypatch):
-    def in_panels(*shape, fast=True):
-        return isinstance(matrix.empty_matrix(*shape, fast=fast), matrix.Panels)
-
-    monkeypatch.setattr(blas(), "unpacked_products", 100**3)
-    assert in_panels(512, 2, 96)
-    assert not any([in_panels(512, 2, 96, fast=False), in_panels(512, 2, 48), in_panels(6000, 2, 96)])
-    monkeypatch.setattr(blas(), "unpacked_products", 0)
-    assert not in_panels(512, 2, 96)
-
-
 @given(
     inputs=st.sampled_from([1, 8, 32]),
     outputs=st.sampled_from([1, 5, 8, 16, 32]),
@@ -86,7 +75,7 @@ def test_threads_share_an_upsampler_by_its_channels(monkeypatch, unpacked_produc
             real(self, x, out, channels)
 
         monkeypatch.setattr(layout, "multiply", multiply)
-    monkeypatch.setattr("vocoder.executors.cpu.tasks.HANDOVER", 1000)
+    monkeypatch.setattr("vocoder.executors.cpu.schedule.HANDOVER", 1000)
     x = graph_input(301).unary("sin") if tiled else graph_input(301)
     y = layers.conv_transposed(x, weight(301, 224, 2 * stride), stride, trim=stride // 2) + values(1, 224)
     assert_fast_equals_naive(y.leaky(0.1) + y.unary("cos"), frames, unpacked_products, threads=3)

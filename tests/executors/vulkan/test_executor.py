@@ -51,14 +51,14 @@ def test_the_probes_runs_take_in_the_shaders_of_shorter_and_longer_clips(gpu, on
     assert all(snr(CpuExecutor(graph).run_clip(features), output) > 120 for output in outputs)
 
 
-def test_windows_follow_the_largest_buffer(open_gpu, model, on_gpu):
+def test_chunks_follow_the_largest_buffer(open_gpu, model, on_gpu):
     graph, mel, expected = model
     limit = 8 << 20
     with (
         closing(open_gpu(lambda device: replace(device, max_storage_range=limit))) as gpu,
         on_gpu(graph, gpu) as executor,
     ):
-        assert executor.window_frames < 150
+        assert executor.chunk_frames < 150
         assert snr(expected, executor.run_clip(mel)) > 90
         assert executor.workspace_for([]).arena.size <= limit
 
@@ -79,7 +79,7 @@ def test_a_slow_gpu_gets_many_short_submissions(gpu, model, monkeypatch, on_gpu)
     monkeypatch.setattr("vocoder.executors.vulkan.executor.FLOPS_PER_CORE", 1e7 / gpu.capabilities.cores)
     with on_gpu(graph, gpu) as executor:
         assert snr(expected, executor.run_clip(mel)) > 90
-        recordings = executor.workspace_for([]).lanes[0]._recordings.values()
+        recordings = executor.workspace_for([]).slots[0]._recordings.values()
         assert min(len(commands._submissions) for commands in recordings) >= 10
 
 
@@ -94,12 +94,12 @@ def refuse_allocations(monkeypatch, above):
     monkeypatch.setattr(vk, "vkAllocateMemory", allocate)
 
 
-def test_a_failed_allocation_makes_windows_smaller(gpu, model, monkeypatch, on_gpu):
+def test_a_failed_allocation_makes_chunks_smaller(gpu, model, monkeypatch, on_gpu):
     graph, mel, expected = model
     with on_gpu(graph, gpu) as executor:
         refuse_allocations(monkeypatch, above=70 * executor.program.plan.size)
         assert snr(expected, executor.run_clip(mel)) > 90
-        assert executor.window_frames <= 70
+        assert executor.chunk_frames <= 70
 
 
 def test_no_memory_at_all_is_an_error_that_leaks_nothing(gpu, model, monkeypatch, on_gpu):

@@ -23,7 +23,7 @@ def target(large_gpu):
 
 @pytest.fixture
 def x():
-    return graph_input(5, wide=False)
+    return graph_input(5, fp32=False)
 
 
 def fired(output, target):
@@ -42,38 +42,27 @@ def unit(x, edge="zero", second_taps=3, second_dilation=1, slope=0.1):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("convolution with residual, then snake", {"residual snake"}),
-        ("convolution between snakes", {"input snake"}),
-        ("convolution of a mean, to audio", {"input sum", "conv to host"}),
         ("convolution times noise", {"noise gate"}),
-        ("residual unit", {"conv chain"}),
-        ("residual unit, undilated", {"conv chain"}),
-        ("residual unit with snakes", {"conv chain"}),
-        ("residual unit, depthwise", {"conv chain", "residual snake"}),
+        ("residual unit", {"residual unit"}),
+        ("residual unit, undilated", {"residual unit"}),
+        ("residual unit with snakes", {"residual unit"}),
+        ("residual unit, depthwise", {"residual unit"}),
         ("residual units, wide", {"kept residual"}),
-        ("attention, in windows", {"window attention"}),
-        ("attention, in large windows", set()),
         ("inverse STFT", {"polar FFT"}),
     ],
 )
 def test_the_kernel_cases_reach_their_fusions_and_the_naive_path_none(target, name, expected, case_named):
     case = case_named(name, 0)
-    output = case.build(graph_input(case.channels, wide=False))
+    output = case.build(graph_input(case.channels, fp32=False))
     assert set(fired(output, target)) == expected
     assert not rewrite(ending_on_host(Graph(output)), rules(target))[1]
-
-
-def test_a_snake_stays_apart_from_a_sum_that_is_activated_or_used_again(x, target):
-    assert not fired(snake(snake(product(x)) + x), target)
-    total = product(x) + x
-    assert not fired(snake(total) * total, target)
 
 
 @pytest.mark.parametrize(
     "change", [{"edge": "reflect"}, {"second_taps": 5}, {"second_dilation": 2}, {"slope": 2.0}]
 )
 def test_a_unit_that_the_kernel_cannot_compute_stays_two_convolutions(x, target, change):
-    assert fired(unit(x), target) == {"conv chain": 1}
+    assert fired(unit(x), target) == {"residual unit": 1}
     assert not fired(unit(x, **change), target)
 
 
@@ -82,7 +71,7 @@ def test_a_unit_needs_fp16_matrices_and_room(x, target):
         assert not fired(unit(x), replace(target, precision=precision))
     assert not fired(unit(x), replace(target, fragment_order=None))
     assert not fired(unit(x), replace(target, capabilities=replace(target.capabilities, max_shared=8192)))
-    assert not fired(unit(graph_input(256, wide=False)), target)
+    assert not fired(unit(graph_input(256, fp32=False)), target)
 
 
 def test_a_spectral_head_is_an_fft_only_if_its_matrices_are_one(x, target):
@@ -103,37 +92,33 @@ def test_a_spectral_head_is_no_fft_with_a_bias_or_a_snake(x, target):
 
 
 @pytest.mark.parametrize(("name", "units"), [("hifigan_v2", 36), ("snac_24khz", 9)])
-def test_published_models_run_their_narrow_units_as_chains(target, name, units):
-    assert fired(ModelSource(name).seeded().graph.output, target)["conv chain"] == units
+def test_published_models_run_their_narrow_units_as_one_kernel(target, name, units):
+    assert fired(ModelSource(name).seeded().graph.output, target)["residual unit"] == units
 
 
 def assert_holds_when_cut(executor, naive, lengths, least_snr):
-    for window in (executor.window_frames, executor.context.margin + 13):
-        executor.window_frames = window
+    for chunk in (executor.chunk_frames, executor.context.margin + 13):
+        executor.chunk_frames = chunk
         requests = [executor.whole(values(naive.nodes[0].channels, frames)) for frames in lengths]
         assert not executor.run(requests)
         for request in requests:
             assert snr(CpuExecutor(naive).run_clip(request.features), request.out) > least_snr
 
 
-@pytest.mark.parametrize(
-    ("name", "fusion"),
-    [("residual units, wide", "kept residual"), ("attention, in windows", "window attention")],
-)
-def test_a_fusion_holds_in_windows_and_ragged_batches(gpu, on_gpu, name, fusion, case_named):
+@pytest.mark.parametrize("name", ["residual units, wide", "attention, in segments"])
+def test_a_fusion_holds_in_chunks_and_ragged_batches(gpu, on_gpu, name, case_named):
     case = case_named(name, 0)
     naive = Graph(case.build(graph_input(case.channels)))
     with on_gpu(fuse(naive)[0], gpu) as executor:
-        assert executor.fusions[fusion]
         assert_holds_when_cut(executor, naive, (executor.context.margin + 15, 11, 9), 100)
 
 
 @pytest.mark.matrices
-def test_the_fp16_fusions_hold_in_windows_and_ragged_batches(gpu, on_gpu):
+def test_the_fp16_fusions_hold_in_chunks_and_ragged_batches(gpu, on_gpu):
     """The other tests of cutting run in fp32, where these kernels do not."""
-    x = layers.conv_transposed(graph_input(5), weight(5, 11, 6), stride=3, trim=2).stored(wide=False)
+    x = layers.conv_transposed(graph_input(5), weight(5, 11, 6), stride=3, trim=2).stored(fp32=False)
     mean = (unit(unit(x), second_taps=1) + unit(x, slope=0.3)) * 0.5
     naive = Graph(layers.conv(mean.leaky(0.1), weight(1, 11, 7)).unary("tanh"))
     with on_gpu(fuse(naive)[0], gpu, "fp16") as executor:
-        assert executor.fusions == {"conv chain": 3, "input sum": 1, "conv to host": 1}
+        assert executor.fusions == {"residual unit": 3}
         assert_holds_when_cut(executor, naive, (301, 170, 97, 9, 8, 3, 1), 50)

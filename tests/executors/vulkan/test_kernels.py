@@ -6,7 +6,7 @@ import pytest
 
 from vocoder.diagnostics.kernel_cases import CASES, values
 from vocoder.diagnostics.kernel_checks import Variant, check_kernel, variants
-from vocoder.executors.vulkan.kernels import attention, filters, snake, tiles
+from vocoder.executors.vulkan.kernels import filters, tiles
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, token_input
 
@@ -81,11 +81,11 @@ def test_other_matrix_tiles(gpu, monkeypatch, shape, options, case_named):
         ("residual unit, depthwise", 2, 1, 2),
     ],
 )
-def test_other_chain_tiles(gpu, monkeypatch, name, down, across, groups_down, case_named):
+def test_other_unit_tiles(gpu, monkeypatch, name, down, across, groups_down, case_named):
     case, matrices, used = case_named(name), gpu.capabilities.matrices, []
     groups_across = -(-case.channels // matrices.n) // across
     tile = tiles.MatrixTile(matrices, down, across, groups_down, groups_across, 1, 1, round=1, unroll=False)
-    monkeypatch.setattr(tiles, "chain_tile", lambda *arguments: used.append(tile) or tile)
+    monkeypatch.setattr(tiles, "unit_tile", lambda *arguments: used.append(tile) or tile)
     assert_passes(case, Variant("fp16"), gpu)
     assert used
 
@@ -112,34 +112,21 @@ def test_other_plain_tiles(gpu, monkeypatch, tile, case_named):
     assert_passes(case_named("convolution between snakes"), Variant("fp32"), gpu)
 
 
-@pytest.mark.parametrize("chunks", [1, 3, 7])
-def test_other_snake_runs(gpu, monkeypatch, chunks, case_named):
-    monkeypatch.setattr(snake, "run_chunks", lambda *arguments: chunks)
+@pytest.mark.parametrize("rows", [6, 18, 42])
+def test_other_snake_runs(gpu, monkeypatch, rows, case_named):
+    monkeypatch.setattr(filters, "run_rows", lambda *arguments: rows)
     assert_passes(case_named("alias-free snake"), Variant("fp32"), gpu)
 
 
 def test_the_guards_catch_a_stray_write(gpu, monkeypatch, case_named):
-    from vocoder.executors.vulkan import program
+    from vocoder.executors.vulkan.program import Program
 
-    def with_an_extra_row(arguments):
-        arguments[6] += 1  # y.extra
-        arguments[9] += 1  # halo_stop
-        return pack(arguments)
+    def one_row_late(self, commands, node, dispatch, *others, record=Program.record):
+        record(self, commands, node, dispatch._replace(y=dispatch.y._replace(at=dispatch.y.at + 4)), *others)
 
-    pack = program._pack
-    monkeypatch.setattr(program, "_pack", with_an_extra_row)
+    monkeypatch.setattr(Program, "record", one_row_late)
     with np.errstate(all="ignore"):
-        assert check_kernel(case_named("filter"), Variant("fp32"), gpu).stray_bytes == 2 * 8 * 4
-
-
-def test_longer_depthwise_runs(gpu, monkeypatch, case_named):
-    monkeypatch.setattr(filters, "run_chunks", lambda *arguments: 3)
-    assert_passes(case_named("depthwise convolution with snakes"), Variant("fp16"), gpu)
-
-
-def test_attention_on_a_softmax_that_holds_its_row(gpu, monkeypatch, case_named):
-    monkeypatch.setattr(attention, "softmax_width", lambda *arguments: 2048)
-    assert_passes(case_named("attention"), Variant("fp16"), gpu)
+        assert check_kernel(case_named("filter"), Variant("fp32"), gpu).stray_bytes
 
 
 def test_a_lookup_stays_in_its_table_whatever_the_input_holds(gpu, on_gpu):

@@ -25,7 +25,7 @@ def test_optimised_and_unoptimised_matrix_modules_agree(open_gpu, tmp_path, monk
     if not shutil.which("glslang"):
         lacking("glslang is not installed")
     case = [case for case in CASES if case.name == "convolution"][-1]
-    graph, _ = fuse(Graph(case.build(graph_input(case.channels, wide=False))))
+    graph, _ = fuse(Graph(case.build(graph_input(case.channels, fp32=False))))
 
     def run(precision):
         with closing(open_gpu()) as gpu, on_gpu(graph, gpu, precision) as executor:

@@ -36,7 +36,7 @@ def assert_converts(gpu, precision, values):
     features = np.resize(values, (256, -(-len(values) // 256)))
     with (
         np.errstate(all="ignore"),
-        closing(VulkanExecutor(Graph(graph_input(256, wide=False)), gpu, precision)) as executor,
+        closing(VulkanExecutor(Graph(graph_input(256, fp32=False)), gpu, precision)) as executor,
     ):
         expected = features.T.astype(TYPES[precision]).astype(np.float32)
         piece = executor.whole(features)

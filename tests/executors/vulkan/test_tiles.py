@@ -2,22 +2,20 @@
 
 from dataclasses import replace
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vocoder.executors.vulkan import quirks
 from vocoder.executors.vulkan.capabilities import Matrices
 from vocoder.executors.vulkan.kernels.tiles import (
-    Chain,
     Layer,
-    chain_pays,
-    chain_tile,
+    Unit,
     matrix_tile,
     plain_tile,
+    unit_pays,
+    unit_tile,
 )
 
-widths = st.one_of(st.integers(1, 16), st.integers(1, 256)).map(lambda octets: 8 * octets)
+widths = st.one_of(st.integers(1, 16), st.integers(1, 256)).map(lambda vec8s: 8 * vec8s)
 layers = st.builds(
     Layer, st.one_of(st.integers(1, 3), st.integers(1, 127)), widths, widths, st.integers(1, 2)
 )
@@ -42,28 +40,26 @@ def test_tiles_fit_the_smallest_device(large_gpu, layer, steps, fragment, cores)
 
 
 odd = st.integers(0, 8).map(lambda half: 2 * half + 1)
-chains = st.builds(Chain, st.integers(1, 300), odd, st.integers(1, 12), odd, st.booleans())
+units = st.builds(Unit, st.integers(1, 300), odd, st.integers(1, 12), odd, st.booleans())
 
 
 @settings(max_examples=300)
-@given(
-    chains, st.integers(1, 10**6), fragments, st.sampled_from([(128, 16384), (1024, 32768), (1024, 65536)])
-)
-def test_a_chain_that_is_accepted_fits_at_every_length(large_gpu, chain, steps, fragment, limits):
+@given(units, st.integers(1, 10**6), fragments, st.sampled_from([(128, 16384), (1024, 32768), (1024, 65536)]))
+def test_a_unit_that_is_accepted_fits_at_every_length(large_gpu, unit, steps, fragment, limits):
     device = replace(
         large_gpu, matrices=Matrices(*fragment, True, False), max_threads=limits[0], max_shared=limits[1]
     )
-    if chain_pays(chain, device):
-        tile = chain_tile(chain, steps, 1, device)
-        constants = tile.chain_constants(chain)
+    if unit_pays(unit, device):
+        tile = unit_tile(unit, steps, 1, device)
+        constants = tile.unit_constants(unit)
         assert (
             constants["THREADS"] <= device.max_threads
             and 16 * constants["SHARED_VECTORS"] <= device.max_shared
         )
-        # What conv_chain.comp takes for granted.
-        assert 0 <= tile.columns - chain.channels < tile.matrices.n and chain.outputs(tile) > 0
+        # What residual_unit.comp takes for granted.
+        assert 0 <= tile.columns - unit.channels < tile.matrices.n and unit.outputs(tile) > 0
         assert tile.down % tile.round == 0 and constants["THREADS"] >= tile.columns // 8 * tile.round
-        assert tile.across == 1 or not chain.depthwise
+        assert tile.across == 1 or not unit.depthwise
 
 
 def test_short_clips_split_the_channels_only_where_cores_would_idle(large_gpu):
@@ -71,21 +67,6 @@ def test_short_clips_split_the_channels_only_where_cores_would_idle(large_gpu):
     assert matrix_tile(layer, 128, 1, large_gpu).groups_deep > 1
     assert matrix_tile(layer, 128, 64, large_gpu).groups_deep == 1
     assert matrix_tile(layer, 128, 1, replace(large_gpu, cores=8)).groups_deep == 1
-
-
-@pytest.mark.parametrize(
-    ("driver", "subgroup", "mixed_dot", "fake"),
-    [
-        (quirks.AMD_PROPRIETARY, 32, False, True),  # RDNA2
-        (quirks.AMD_PROPRIETARY, 32, True, False),  # RDNA3
-        (quirks.INTEL_MESA, 8, True, True),  # Arc A770
-        (quirks.INTEL_MESA, 16, True, False),  # Xe2
-        (quirks.TURNIP, 64, False, True),
-        (4, 32, True, False),  # NVIDIA
-    ],
-)
-def test_faked_matrices(driver, subgroup, mixed_dot, fake):
-    assert quirks.fakes_matrices(driver, subgroup, mixed_dot) == fake
 
 
 @given(layers, st.integers(1, 10**5))

@@ -1,4 +1,4 @@
-"""Graphs with attention and group norm, whose clips cannot be cut into windows."""
+"""Graphs with attention and group norm, whose clips cannot be cut into chunks."""
 
 from contextlib import closing
 from dataclasses import replace
@@ -19,7 +19,7 @@ from vocoder.graph.rules import fuse
 
 @pytest.fixture(scope="module")
 def graph():
-    x = layers.conv(graph_input(16, wide=False), weight(16, 16, 7))
+    x = layers.conv(graph_input(16, fp32=False), weight(16, 16, 7))
     y = layers.group_norm(x, 2, *values(2, 16), 1e-6).unary("silu")
     return fuse(Graph(layers.attention(x, y, y)))[0]
 
@@ -44,7 +44,7 @@ def test_the_limit_follows_the_device(open_gpu, graph, on_gpu):
         closing(open_gpu(lambda device: replace(device, max_allocation=1 << 20, cores=2))) as gpu,
         on_gpu(graph, gpu) as executor,
     ):
-        limit = executor.window_frames
+        limit = executor.chunk_frames
         assert limit >= 128
         assert_right(executor, graph, limit)
         assert executor.workspace_for([]).arena.size <= 1 << 20
@@ -53,13 +53,13 @@ def test_the_limit_follows_the_device(open_gpu, graph, on_gpu):
 
 
 def test_a_slow_gpu_gets_short_dispatches(gpu, graph, monkeypatch, on_gpu):
-    from vocoder.executors.vulkan.windows import Shape
+    from vocoder.executors.vulkan.chunks import Shape
 
     monkeypatch.setattr("vocoder.executors.vulkan.executor.FLOPS_PER_CORE", 1e5 / gpu.capabilities.cores)
     with on_gpu(graph, gpu) as executor:
         assert_right(executor, graph, 300, 90, 70)
-        stages = executor.program.stages([graph.nodes[1]], Shape(384, 384, 1), 384)
-        assert len(stages[0]) > 10 and all(dispatch.flops <= 1e5 for _, dispatch in stages[0])
+        passes = executor.program.passes([graph.nodes[1]], Shape(384, 384, 1), 384)
+        assert len(passes[0]) > 10 and all(dispatch.flops <= 1e5 for _, dispatch in passes[0])
 
 
 def test_a_lack_of_memory_is_not_blamed_on_the_clip(gpu, graph, monkeypatch, on_gpu):
@@ -75,7 +75,7 @@ def test_a_lack_of_memory_is_not_blamed_on_the_clip(gpu, graph, monkeypatch, on_
 @pytest.mark.parametrize("precision", ["fp16", pytest.param("split", marks=pytest.mark.matrices)])
 def test_shares_too_small_for_fp16_still_count(gpu, precision, on_gpu):
     """The first key takes nearly all, and each of the others 2e-8, which fp16 would round to zero."""
-    x, features = graph_input(16, wide=False), np.zeros((16, 100), np.float32)
+    x, features = graph_input(16, fp32=False), np.zeros((16, 100), np.float32)
     features[0], features[1, 0], features[2, 1:] = 1, 71, 1000
     k = layers.linear(x, np.eye(16, k=1, dtype=np.float32) * (np.arange(16) == 1))
     graph = fuse(Graph(layers.attention(x, k, x)))[0]
@@ -84,7 +84,7 @@ def test_shares_too_small_for_fp16_still_count(gpu, precision, on_gpu):
 
 
 def test_scores_may_exceed_fp16(gpu, on_gpu):
-    x, features = graph_input(16, wide=False), (300 * values(16, 50)).astype(np.float16).astype(np.float32)
+    x, features = graph_input(16, fp32=False), (300 * values(16, 50)).astype(np.float16).astype(np.float32)
     graph = fuse(Graph(layers.attention(x, x, x)))[0]
     with on_gpu(graph, gpu, "fp16") as executor:
         assert snr(CpuExecutor(graph).run_clip(features), executor.run_clip(features)) > 60
@@ -92,18 +92,18 @@ def test_scores_may_exceed_fp16(gpu, on_gpu):
 
 def test_ten_minutes_of_wide_attention_fit_a_large_gpu(vulkan_device, large_gpu, monkeypatch):
     """Only planned and recorded, against a stand-in for the device."""
+    from vocoder.executors.vulkan.chunks import Shape
     from vocoder.executors.vulkan.executor import VulkanExecutor
     from vocoder.executors.vulkan.program import Bindings
-    from vocoder.executors.vulkan.windows import Shape
 
     monkeypatch.setattr("vocoder.executors.vulkan.program.upload_weights", MagicMock())
     gpu, x = MagicMock(capabilities=replace(large_gpu, max_allocation=1 << 32)), graph_input(768)
     graph = fuse(Graph(layers.attention(x, x.unary("sin"), x.unary("cos"))))[0]
     executor, commands = VulkanExecutor(graph, gpu, "fp32"), MagicMock()
-    program, frames = executor.program, executor.window_frames
+    program, frames = executor.program, executor.chunk_frames
     assert frames > 2 * 45_000
-    for stage in program.stages([graph.output], Shape(frames, frames, 1), frames):
-        for node, dispatch in stage:
+    for one_pass in program.passes([graph.output], Shape(frames, frames, 1), frames):
+        for node, dispatch in one_pass:
             assert dispatch.flops <= program.submission_flops
             program.record(commands, node, dispatch, 1, Bindings(frames, None, None))
     assert commands.dispatch.call_count == 2 + 3 * -(-frames // attention.MAX_QUERIES)

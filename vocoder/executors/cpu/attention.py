@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from vocoder.common.arrays import Floats
-from vocoder.executors.cpu.kernel import Kernel, cached_rows
-from vocoder.executors.cpu.rows import read
+from vocoder.executors.cpu.kernel import Kernel, cached_rows, read
 from vocoder.graph.node import Node
 from vocoder.graph.ops import MASKED, Attention, Rotary, Scores, WeightedSum
 from vocoder.graph.stencil import Stencil
@@ -35,7 +34,7 @@ def scores(node: Node, op: Scores) -> Kernel:
         k, q = inputs
         queries = op.stencil.steps(rows)
         result = np.full((len(queries), op.heads, node.channels), MASKED, np.float32)
-        for part, keys in _windows(op.stencil, queries, len(k)):
+        for part, keys in _segments(op.stencil, queries, len(k)):
             product = _by_head(read(q, queries)[part], op.heads) @ _by_head(k[keys], op.heads).mT
             result[part, :, : product.shape[2]] = product.swapaxes(0, 1) * op.scale
         out[:] = result.reshape(-1, node.channels)[rows.start % op.heads :][: len(rows)]
@@ -46,7 +45,7 @@ def scores(node: Node, op: Scores) -> Kernel:
 def weighted_sum(node: Node, op: WeightedSum) -> Kernel:
     def run(inputs: Sequence[Floats], rows: range, out: Floats) -> None:
         v, weights = inputs[0], read(inputs[1], op.reads(1).source(rows)).reshape(len(rows), -1)
-        for part, keys in _windows(op.stencil, rows, len(v)):
+        for part, keys in _segments(op.stencil, rows, len(v)):
             sums = _by_head(weights[part], op.heads)[:, :, : len(v[keys])] @ _by_head(v[keys], op.heads)
             out[part] = sums.swapaxes(0, 1).reshape(-1, node.channels)
 
@@ -65,8 +64,8 @@ def attention(node: Node, op: Attention) -> Kernel:
     return Kernel(run, QUERIES, cost=PRODUCT_COST)
 
 
-def _windows(stencil: Stencil, queries: range, length: int) -> Iterator[tuple[slice, slice]]:
-    """For each window that the queries touch: its part of them, and its rows of the clip."""
+def _segments(stencil: Stencil, queries: range, length: int) -> Iterator[tuple[slice, slice]]:
+    """For each segment that the queries touch: its part of them, and its rows of the clip."""
     size = length if stencil.whole_clip else stencil.period
     for start in range(queries.start // size * size, queries.stop, size):
         yield slice(max(start - queries.start, 0), start + size - queries.start), slice(start, start + size)

@@ -5,11 +5,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from vocoder.common.arrays import Array, Floats
-from vocoder.executors.cpu.blas import blas
-from vocoder.executors.cpu.kernel import CACHED_VALUES, PACKING_ROWS, Kernel
+from vocoder.executors.cpu.kernel import (
+    CACHED_VALUES,
+    PACKING_ROWS,
+    Kernel,
+    read,
+    sliding_rows,
+    stretches,
+    wanted,
+)
 from vocoder.executors.cpu.matrix import ALL, PANEL, empty_matrix
 from vocoder.executors.cpu.pointwise import activate, activated
-from vocoder.executors.cpu.rows import read, stretches, wanted, windows
+from vocoder.executors.cpu.threads import blas
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Conv, Snake, Unary
 
@@ -32,7 +39,7 @@ def conv(node: Node, op: Conv, fast: bool = False) -> Kernel:
     bias, dilation = phase_biases(node, op), op.stencil.dilation
 
     def multiply(x: Floats, y: Floats, channels: slice) -> None:
-        gathered = np.ascontiguousarray(windows(x, len(y), 1, taps, dilation)).reshape(len(y), -1)
+        gathered = np.ascontiguousarray(sliding_rows(x, len(y), 1, taps, dilation)).reshape(len(y), -1)
         matrix.multiply(gathered, y, channels)
         y += bias[:, channels].ravel()
 
@@ -43,7 +50,7 @@ def conv(node: Node, op: Conv, fast: bool = False) -> Kernel:
 def _narrow_conv(node: Node, op: Conv, fast: bool) -> Kernel:
     """Each row of the product gives a `run` of steps, so as to fill a panel.
 
-    The windows of runs that lie far enough `apart` do not overlap, so BLAS can read them where they lie.
+    The inputs of runs that lie far enough `apart` do not overlap, so BLAS can read them where they lie.
     """
     taps, width, columns = op.weight.shape
     dilation = op.stencil.dilation

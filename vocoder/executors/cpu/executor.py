@@ -10,19 +10,17 @@ import numpy as np
 
 from vocoder.common.arrays import Floats
 from vocoder.executors.cpu import inverse_dft
-from vocoder.executors.cpu.blas import blas
-from vocoder.executors.cpu.chains import Chain, chained_levels
-from vocoder.executors.cpu.crew import Task, run_steps
 from vocoder.executors.cpu.lowering import lower
-from vocoder.executors.cpu.tasks import Job, level_steps
-from vocoder.executors.executor import MAX_WINDOW_FRAMES, Executor
+from vocoder.executors.cpu.schedule import Chain, Work, chained_levels, level_steps
+from vocoder.executors.cpu.threads import Call, blas, run_steps
+from vocoder.executors.executor import MAX_CHUNK_FRAMES, Executor
 from vocoder.graph import ops
 from vocoder.graph.context import Piece
 from vocoder.graph.memory import plan_memory
 from vocoder.graph.node import Graph, Node
 
 ARENA_VALUES = 1 << 26
-# For each thread, in a window of several pieces. More would only leave the cache.
+# For each thread, in a chunk of several pieces. More would only leave the cache.
 SHARED_FRAMES = 256
 
 
@@ -38,20 +36,20 @@ class CpuExecutor(Executor):
     precision = "fp32"
 
     def __init__(self, graph: Graph, *, fast: bool = False) -> None:
-        """`fast` prepares tiles, panels, FFTs and chains, which any real clip repays."""
+        """`fast` turns on Toom-Cook, panels, FFTs and chains. Without it, this is the plain reference."""
         super().__init__(graph, [inverse_dft.RULE] if fast else [])
         graph = self.graph
-        # A chain's tensors all exist at once, and no window bounds them where a clip is decoded whole.
+        # A chain's tensors all exist at once, and no chunk bounds them where a clip is decoded whole.
         longest = len(graph.nodes) if self.context.divisible else 3
         self._levels = chained_levels(graph, longest if fast else 1)
         together = [[node for chain in level for node in chain] for level in self._levels]
         self._plan = plan_memory(together, lambda node: node.reserved_rows * node.channels)
         affordable = max(ARENA_VALUES // self._plan.size, 4 * self.context.margin)
-        self.window_frames = self.fit_window(affordable if self.context.divisible else sys.maxsize)
+        self.chunk_frames = self.fit_chunk(affordable if self.context.divisible else sys.maxsize)
         self._arena = np.empty(0, np.float32)
         _keep_temporaries_mapped()
         self._threads = blas().threads
-        self._shared_frames = min(affordable, MAX_WINDOW_FRAMES, SHARED_FRAMES * self._threads)
+        self._shared_frames = min(affordable, MAX_CHUNK_FRAMES, SHARED_FRAMES * self._threads)
         if not self.context.divisible:  # attention would amplify the rounding of blocks that a batch changes
             self._shared_frames = 0
         self._constants = {node: node.op.value for node in graph.uses if isinstance(node.op, ops.Constant)}
@@ -63,8 +61,8 @@ class CpuExecutor(Executor):
 
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
         with blas().single_threaded():
-            for window in self._windows(pieces):
-                tensors = self._load(window)
+            for chunk in self._chunks(pieces):
+                tensors = self._load(chunk)
                 # Divided ahead, since the other threads would wait for it between levels.
                 steps = [step for level in self._levels[1:] for step in self._steps(level, tensors)]
                 run_steps(steps, self._pool)
@@ -84,23 +82,23 @@ class CpuExecutor(Executor):
             yield from ((node, own.clips[node]) for chain in level for node in chain)
         self._store(own)
 
-    def _windows(self, pieces: list[Piece]) -> list[list[Piece]]:
+    def _chunks(self, pieces: list[Piece]) -> list[list[Piece]]:
         """Short pieces run side by side, which gives every thread large blocks."""
-        windows: list[list[Piece]] = []
+        chunks: list[list[Piece]] = []
         room = 0
         for piece in pieces:
             if self._capacity(piece) > room:
-                windows.append([])
+                chunks.append([])
                 room = self._shared_frames
-            windows[-1].append(piece)
+            chunks[-1].append(piece)
             room -= self._capacity(piece)
-        return windows
+        return chunks
 
-    def _load(self, window: list[Piece]) -> list[_Tensors]:
-        ends = list(accumulate(self._capacity(piece) * self._plan.size for piece in window))
+    def _load(self, chunk: list[Piece]) -> list[_Tensors]:
+        ends = list(accumulate(self._capacity(piece) * self._plan.size for piece in chunk))
         if len(self._arena) < ends[-1]:
             self._arena = np.empty(ends[-1], np.float32)
-        return list(map(self._place, window, np.split(self._arena, ends)))
+        return list(map(self._place, chunk, np.split(self._arena, ends)))
 
     def _place(self, piece: Piece, arena: Floats) -> _Tensors:
         clips, capacity, frames = dict(self._constants), self._capacity(piece), piece.frames
@@ -115,9 +113,9 @@ class CpuExecutor(Executor):
     def _capacity(self, piece: Piece) -> int:
         return piece.frames + self.context.overhang
 
-    def _steps(self, level: list[Chain], tensors: list[_Tensors]) -> list[list[Task]]:
+    def _steps(self, level: list[Chain], tensors: list[_Tensors]) -> list[list[Call]]:
         chains = [
-            [Job(self._kernels[n], [clips[source] for source in n.inputs], rows[n], clips[n]) for n in chain]
+            [Work(self._kernels[n], [clips[source] for source in n.inputs], rows[n], clips[n]) for n in chain]
             for _, clips, rows in tensors
             for chain in level
         ]
@@ -129,5 +127,5 @@ class CpuExecutor(Executor):
 
 
 def _keep_temporaries_mapped() -> None:
-    """Until it has freed a block this large, glibc unmaps smaller ones, which then fault on every use."""
+    """Freeing one large block raises glibc's mmap threshold, so that temporaries stop faulting in anew."""
     np.empty(30 << 20, np.uint8)

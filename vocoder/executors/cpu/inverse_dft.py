@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vocoder.common.arrays import Floats
-from vocoder.executors.cpu.kernel import Kernel, cached_rows
-from vocoder.executors.cpu.rows import read
+from vocoder.executors.cpu.kernel import Kernel, cached_rows, read
 from vocoder.graph.dft import dft_window, inverse_rfft
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Conv, Op

@@ -6,15 +6,12 @@ from typing import Any
 from vocoder.executors.cpu import (
     attention,
     conv,
-    depthwise,
     filters,
     inverse_dft,
-    norms,
     pointwise,
-    snake,
-    softmax,
-    spectral,
+    reductions,
     tokens,
+    toom_cook,
 )
 from vocoder.executors.cpu.kernel import Kernel
 from vocoder.graph import ops
@@ -25,11 +22,11 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
     ops.Binary: pointwise.binary,
     ops.ScaledSum: pointwise.scaled_sum,
     ops.Conv: conv.conv,
-    ops.DepthwiseConv: depthwise.depthwise_conv,
+    ops.DepthwiseConv: filters.depthwise_conv,
     ops.Filter: filters.fir_filter,
     ops.Unfold: filters.unfold,
-    ops.LayerNorm: norms.layer_norm,
-    ops.GroupNorm: norms.group_norm,
+    ops.LayerNorm: reductions.layer_norm,
+    ops.GroupNorm: reductions.group_norm,
     ops.Lookup: tokens.lookup,
     ops.Noise: tokens.noise,
     ops.Rotary: attention.rotary,
@@ -38,10 +35,10 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any], Kernel]] = {
     ops.Attention: attention.attention,
     inverse_dft.InverseDft: inverse_dft.inverse_dft,
     ops.OverlapAdd: filters.overlap_add,
-    ops.Reduce: softmax.reduce,
-    ops.Softmax: softmax.softmax,
+    ops.Reduce: reductions.reduce,
+    ops.Softmax: reductions.softmax,
     ops.Snake: pointwise.unary,
-    ops.AliasFreeSnake: snake.alias_free_snake,
+    ops.AliasFreeSnake: filters.alias_free_snake,
 }
 
 
@@ -49,6 +46,6 @@ def lower(node: Node, fast: bool) -> Kernel:
     if not (fast and isinstance(node.op, ops.Conv)):
         return KERNELS[type(node.op)](node, node.op)
     # A mel lies far from zero, and tiles would spread the rounding of that offset, which costs Vocos 5 dB.
-    if not isinstance(node.inputs[0].op, ops.Input) and (size := spectral.best_tile(node.op)):
-        return spectral.spectral_conv(node, node.op, size)
+    if not isinstance(node.inputs[0].op, ops.Input) and (size := toom_cook.best_tile(node.op)):
+        return toom_cook.toom_cook_conv(node, node.op, size)
     return conv.conv(node, node.op, fast=True)

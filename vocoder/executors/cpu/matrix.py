@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from vocoder.common.arrays import Floats
-from vocoder.executors.cpu.blas import blas
+from vocoder.executors.cpu.threads import blas
 
 PANEL = 32  # channels
 KERNEL_ROWS = 6  # that OpenBLAS multiplies at once

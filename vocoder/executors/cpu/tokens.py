@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vocoder.common.arrays import Array, Floats
-from vocoder.executors.cpu.kernel import Kernel, cached_rows
-from vocoder.executors.cpu.rows import read, wanted
+from vocoder.executors.cpu.kernel import Kernel, cached_rows, read, wanted
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Lookup, Noise
 

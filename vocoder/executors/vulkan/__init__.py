@@ -1,1 +1,1 @@
-"""The Vulkan executor: the whole graph on the GPU, one upload and one download per window."""
+"""The Vulkan executor: the whole graph on the GPU, one upload and one download per chunk."""

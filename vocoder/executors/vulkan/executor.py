@@ -1,10 +1,11 @@
-"""Runs a graph on a GPU, window by window."""
+"""Runs a graph on a GPU, chunk by chunk."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from vocoder.errors import DeviceError, OutOfDeviceMemory
 from vocoder.executors.executor import Executor, Precision
+from vocoder.executors.vulkan.chunks import Shape, fill_chunks, room, round_up
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.kernels import fusions
 from vocoder.executors.vulkan.kernels.attention import KEY_UNIT, block_queries, padded_keys
@@ -12,13 +13,12 @@ from vocoder.executors.vulkan.kernels.kernel import Target
 from vocoder.executors.vulkan.kernels.transfer import ending_on_host
 from vocoder.executors.vulkan.program import Program
 from vocoder.executors.vulkan.shader import Shader
-from vocoder.executors.vulkan.windows import Shape, fill_windows, room, round_up
 from vocoder.executors.vulkan.workspace import Workspace
 from vocoder.graph.context import Piece
 from vocoder.graph.node import Features, Graph, Node
 
-MAX_ARENA_BYTES = 1 << 30  # for windows, which gain nothing from more
-# Work per submission: about 0.1 s on the slowest cores, against a watchdog of 2 s. Matrices do 8x as much.
+MAX_ARENA_BYTES = 1 << 30  # for chunks, which gain nothing from more
+# Work per submission. It takes about 0.1 s on the slowest cores, and the system resets a GPU after 2 s.
 FLOPS_PER_CORE = 4e9
 
 
@@ -32,10 +32,11 @@ class VulkanExecutor(Executor):
         target = Target(gpu.capabilities, precision, order, half_sums)
         super().__init__(ending_on_host(graph), fusions.rules(target))
         on_matrices = order is not None and precision != "bf16"
+        # Matrix units do about eight times the work in the same time.
         submission_flops = int(gpu.capabilities.cores * FLOPS_PER_CORE * (8 if on_matrices else 1))
         with gpu.temporaries() as stack:
             self.program = Program(gpu, self.graph, self.context, target, submission_flops, stack)
-            self.window_frames = self.fit_window(self._affordable_frames())
+            self.chunk_frames = self.fit_chunk(self._affordable_frames())
             self.shaders_by_length = self._compile()
             self._owned = stack.pop_all()
 
@@ -44,47 +45,47 @@ class VulkanExecutor(Executor):
             try:
                 return super().run(requests)
             except OutOfDeviceMemory:
-                smaller = self.fit_window(self.window_frames // 2)
+                smaller = self.fit_chunk(self.chunk_frames // 2)
                 longest = 0 if self.context.divisible else max(request.frames for request in requests)
-                if smaller == self.window_frames or smaller < longest + self.context.overhang:
+                if smaller == self.chunk_frames or smaller < longest + self.context.overhang:
                     raise
-                self.window_frames = smaller
+                self.chunk_frames = smaller
 
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
-        idle, busy = self.workspace_for(pieces).lanes
+        idle, busy = self.workspace_for(pieces).slots
         failed = []
         try:
-            for window in fill_windows(pieces, self.context, self._shared_frames):
-                idle.start(window)
+            for chunk in fill_chunks(pieces, self.context, self._shared_frames):
+                idle.start(chunk)
                 failed += busy.finish()
                 idle, busy = busy, idle
             failed += busy.finish()
         except BaseException:
-            self._drop_workspace()  # an interrupted lane is in no state to be used again
+            self._drop_workspace()  # an interrupted slot is in no state to be used again
             raise
         return failed
 
     def dispatches(self, features: Features) -> Counter[Node]:
-        window = [next(self.context.cut(self.whole(features), self.window_frames))]
-        shape, capacity = Shape.of(window, self.context), self.workspace_for(window).capacity
+        chunk = [next(self.context.cut(self.whole(features), self.chunk_frames))]
+        shape, capacity = Shape.of(chunk, self.context), self.workspace_for(chunk).capacity
         return Counter(
             node
-            for stage in self.program.stages(list(self.program.kernels), shape, capacity)
-            for node, _ in stage
+            for one_pass in self.program.passes(list(self.program.kernels), shape, capacity)
+            for node, _ in one_pass
         )
 
     def workspace_for(self, pieces: Sequence[Piece]) -> Workspace:
-        """Grows with the jobs, up to one window."""
+        """Grows with the jobs, up to one chunk."""
         lengths = [piece.frames for piece in pieces]
         longest = max(lengths, default=0)
         needed = room(longest, longest, self.context)
         if len(pieces) > 1:
             together = sum(room(frames, longest, self.context) for frames in lengths)
             needed = max(needed, min(together, self._shared_frames))
-        needed = min(needed, self.window_frames)
+        needed = min(needed, self.chunk_frames)
         if not self._workspace or self._workspace.capacity < needed:
             self._drop_workspace()
-            capacity = min(round_up(max(needed, 64)), self.window_frames)
+            capacity = min(round_up(max(needed, 64)), self.chunk_frames)
             self._workspace = Workspace(
                 self.program, capacity if self.context.divisible else padded_keys(capacity)
             )
@@ -96,10 +97,10 @@ class VulkanExecutor(Executor):
 
     @property
     def _shared_frames(self) -> int:
-        """The most frames in a window of several pieces."""
+        """The most frames in a chunk of several pieces."""
         if self.context.divisible:
-            return self.window_frames
-        return min(self.window_frames, 2 * block_queries(self.gpu.capabilities))
+            return self.chunk_frames
+        return min(self.chunk_frames, 2 * block_queries(self.gpu.capabilities))
 
     def _affordable_frames(self) -> int:
         device, program, graph, output = self.gpu.capabilities, self.program, self.graph, self.graph.output
@@ -113,7 +114,7 @@ class VulkanExecutor(Executor):
 
     def _compile(self) -> dict[int, set[Shader]]:
         """Compiles for every length now, so that none stalls later."""
-        lengths = (1 << power for power in range(self.window_frames.bit_length() + 1))
+        lengths = (1 << power for power in range(self.chunk_frames.bit_length() + 1))
         shaders = {frames: self.program.shaders(Shape(frames, frames, 1), KEY_UNIT) for frames in lengths}
         self.gpu.pipelines.compile(set().union(*shaders.values()))
         return shaders

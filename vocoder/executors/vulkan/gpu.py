@@ -10,10 +10,9 @@ from vocoder.common.arrays import Array
 from vocoder.errors import DeviceError
 from vocoder.executors.vulkan.capabilities import Capabilities
 from vocoder.executors.vulkan.driver.commands import Commands
-from vocoder.executors.vulkan.driver.descriptors import WORKSPACE_SET, DescriptorSet
 from vocoder.executors.vulkan.driver.device import Buffer, Device, Fence
 from vocoder.executors.vulkan.driver.instance import Instance
-from vocoder.executors.vulkan.driver.pipelines import Pipelines
+from vocoder.executors.vulkan.driver.pipelines import WORKSPACE_SET, DescriptorSet, Pipelines
 from vocoder.executors.vulkan.kernels.kernel import HOST_HEADER, TABLE_BYTES, matrix_shader
 
 Chooser = Callable[[Sequence[Capabilities]], tuple[int, Capabilities]]

@@ -1,4 +1,4 @@
-"""Ways to look inside a GPU run: for the probe, `compare` and `bench`. Each takes one window at most."""
+"""Ways to look inside a GPU run: for the probe, `compare` and `bench`. Each takes one chunk at most."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -6,12 +6,12 @@ from contextlib import closing
 import numpy as np
 
 from vocoder.common.arrays import Array, Floats, from_bfloat16
+from vocoder.executors.vulkan.chunks import Shape
 from vocoder.executors.vulkan.driver.commands import Timestamps
 from vocoder.executors.vulkan.driver.device import Buffer
 from vocoder.executors.vulkan.executor import VulkanExecutor
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.kernels.kernel import BF16, F16
-from vocoder.executors.vulkan.windows import Shape
 from vocoder.executors.vulkan.workspace import Workspace
 from vocoder.graph.context import Piece
 from vocoder.graph.node import Features, Node
@@ -21,7 +21,7 @@ GUARD = 0xFFFF_FFFF  # NaN in every storage type, so that a stray read shows as 
 
 
 def run_each_way(executor: VulkanExecutor, features: Features) -> list[Floats]:
-    """A short clip's output as itself, and as if it had other lengths, until every shader has run."""
+    """A short clip's output, once for each set of shaders that a clip of some length would get."""
     piece, compiled = executor.whole(features), executor.shaders_by_length
     own = Shape.of([piece], executor.context)
     shapes, seen = [own], executor.program.shaders(own, executor.workspace_for([piece]).capacity)
@@ -36,15 +36,15 @@ def run_each_way(executor: VulkanExecutor, features: Features) -> list[Floats]:
 
 
 def trace(executor: VulkanExecutor, piece: Piece, as_if_frames: int = 0) -> Iterator[tuple[Node, Floats]]:
-    """The rows of each stored node that has a naive twin, from the shaders that `as_if_frames` get."""
+    """The rows of each node that the naive graph has too, from the shaders of a clip of `as_if_frames`."""
     program = executor.program
     shape = max(Shape.of([piece], executor.context), Shape(as_if_frames, as_if_frames, 1))
     for level in program.levels:
         workspace = _run(executor, piece, [level], shape)
         for node in level:
-            if node.identity and not program.kernels[node].to_host:
+            if node.identity and node is not executor.graph.output:
                 stored = _download(executor.gpu, workspace.arena, _extent(workspace, node, piece))
-                rows = _widen(stored, program.target.storage(node)).reshape(node.rows(piece.frames), -1)
+                rows = _unpacked(stored, program.target.storage(node)).reshape(node.rows(piece.frames), -1)
                 yield node, rows[:, : node.channels]
 
 
@@ -59,7 +59,7 @@ def run_guarded(executor: VulkanExecutor, piece: Piece) -> int:
     _run(executor, piece, program.levels, Shape.of([piece], executor.context))
     changed = _download(gpu, workspace.arena, range(workspace.arena.size)) != 0xFF
     for node in program.plan.offsets:
-        if not program.kernels[node].to_host:
+        if node is not executor.graph.output:
             for extent in (_extent(workspace, node, piece), program.scratch(node, workspace.capacity)):
                 changed[extent.start : extent.stop] = False
     return int(changed.sum())
@@ -67,26 +67,26 @@ def run_guarded(executor: VulkanExecutor, piece: Piece) -> int:
 
 def time_steps(executor: VulkanExecutor, piece: Piece, steps: Steps, repeats: int) -> Array:
     """[repeats, steps] seconds of GPU time. The steps must keep the order of the program's levels."""
-    lane, seconds = executor.workspace_for([piece]).lanes[0], []
+    slot, seconds = executor.workspace_for([piece]).slots[0], []
     with executor.gpu.temporaries() as stack:
         times = stack.enter_context(closing(Timestamps(executor.gpu.device, len(steps) + 1)))
         commands = stack.enter_context(
-            closing(lane.record(Shape.of([piece], executor.context), steps, times))
+            closing(slot.record(Shape.of([piece], executor.context), steps, times))
         )
         for _ in range(repeats):
-            lane.start([piece], commands)
-            lane.finish()
+            slot.start([piece], commands)
+            slot.finish()
             seconds.append(times.intervals())
     return np.array(seconds)
 
 
 def _run(executor: VulkanExecutor, piece: Piece, steps: Steps, shape: Shape) -> Workspace:
     workspace = executor.workspace_for([piece])
-    lane = workspace.lanes[0]
+    slot = workspace.slots[0]
     with executor.gpu.temporaries() as stack:
-        commands = stack.enter_context(closing(lane.record(shape, steps)))
-        lane.start([piece], commands)
-        lane.finish()
+        commands = stack.enter_context(closing(slot.record(shape, steps)))
+        slot.start([piece], commands)
+        slot.finish()
     return workspace
 
 
@@ -106,7 +106,7 @@ def _download(gpu: Gpu, buffer: Buffer, extent: range) -> Array:
         return host.bytes.copy()
 
 
-def _widen(stored: Array, storage: int) -> Floats:
+def _unpacked(stored: Array, storage: int) -> Floats:
     if storage == BF16:
         return from_bfloat16(stored.view(np.uint16))
     return stored.view(np.float16 if storage == F16 else np.float32).astype(np.float32)

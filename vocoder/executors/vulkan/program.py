@@ -5,27 +5,35 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import accumulate
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from vocoder.executors.vulkan.chunks import Shape
 from vocoder.executors.vulkan.driver.commands import Commands
-from vocoder.executors.vulkan.driver.descriptors import DescriptorSet
+from vocoder.executors.vulkan.driver.pipelines import DescriptorSet
 from vocoder.executors.vulkan.gpu import Gpu
-from vocoder.executors.vulkan.kernels.kernel import Argument, Scratch, Target, ceil_div
+from vocoder.executors.vulkan.kernels.kernel import (
+    Argument,
+    Dispatch,
+    Pass,
+    Routine,
+    Scratch,
+    Site,
+    Target,
+    Tensor,
+    ceil_div,
+)
 from vocoder.executors.vulkan.kernels.lowering import lower
-from vocoder.executors.vulkan.kernels.routine import Dispatch, Routine, Site, Stage, Tensor
 from vocoder.executors.vulkan.shader import Shader
 from vocoder.executors.vulkan.weights import upload_weights
-from vocoder.executors.vulkan.windows import Shape
 from vocoder.graph.context import Context
 from vocoder.graph.memory import plan_memory
 from vocoder.graph.node import Graph, Node
 
-Jobs = list[tuple[Node, Dispatch]]  # from one barrier to the next
+NodePass = list[tuple[Node, Dispatch]]  # a pass of several nodes
 
-_FIRST_ROW_HALO = range(-(1 << 24), 0)  # reaches back to row 0 from whichever frames a piece wants
+_FIRST_ROW_HALO = range(-(1 << 24), 0)  # makes every piece compute row 0, where a per-clip vector lies
 
 
 class Bindings(NamedTuple):
@@ -51,10 +59,7 @@ class Program:
         # Integer inputs need no kernel or place in the arena: their readers take them from the upload buffer.
         self.kernels = {node: lower(node, self.target) for node in graph.nodes if not node.is_integer}
         levels = ([node for node in level if node in self.kernels] for level in graph.levels)
-        # Within a level the largest kernel goes first, and the others fill the cores that it leaves idle.
-        self.levels = [
-            sorted(level, key=attrgetter("frame_flops"), reverse=True) for level in levels if level
-        ]
+        self.levels = list(filter(None, levels))
         self.plan = plan_memory(self.levels, self._frame_bytes)
         # The upload buffer holds one input after another. These count 32-bit words per frame of capacity.
         sizes = [node.reserved_rows * node.channels for node in graph.inputs.values()]
@@ -64,17 +69,19 @@ class Program:
         packers = {node: k.weights or (lambda: np.zeros(4, np.float32)) for node, k in self.kernels.items()}
         self._weights = upload_weights(gpu, packers, owner)
 
-    def stages(self, nodes: Sequence[Node], shape: Shape, capacity: int) -> list[Jobs]:
+    def passes(self, nodes: Sequence[Node], shape: Shape, capacity: int) -> list[NodePass]:
         """Independent nodes' dispatches from barrier to barrier, in a workspace for `capacity` frames."""
-        merged: dict[int, Jobs] = {}
+        merged: dict[int, NodePass] = {}
         for node in nodes:
-            for index, stage in enumerate(self._own_stages(node, shape, capacity)):
-                merged.setdefault(index, []).extend((node, dispatch) for dispatch in stage)
+            for index, one_pass in enumerate(self._own_passes(node, shape, capacity)):
+                merged.setdefault(index, []).extend((node, dispatch) for dispatch in one_pass)
         return list(merged.values())
 
     def shaders(self, shape: Shape, capacity: int) -> set[Shader]:
         return {
-            d.launch.shader for stage in self.stages(list(self.kernels), shape, capacity) for _, d in stage
+            d.launch.shader
+            for one_pass in self.passes(list(self.kernels), shape, capacity)
+            for _, d in one_pass
         }
 
     def record(
@@ -104,11 +111,11 @@ class Program:
             capacity * (start + self._tensor_bytes(node)), capacity * (start + self._frame_bytes(node))
         )
 
-    def _own_stages(self, node: Node, shape: Shape, capacity: int) -> list[Stage]:
+    def _own_passes(self, node: Node, shape: Shape, capacity: int) -> list[Pass]:
         kernel, tensor = self.kernels[node], partial(self._tensor, capacity=capacity)
         if isinstance(kernel, Routine):
             scratch_at = self._scratch_address(node, capacity)
-            return kernel.stages(Site(shape.frames, shape.pieces, capacity, tensor, scratch_at))
+            return kernel.passes(Site(shape.frames, shape.pieces, capacity, tensor, scratch_at))
         x, y = tensor(node.inputs[0] if node.inputs else node), tensor(node)
         if not node.inputs:
             x = x._replace(at=capacity * self.input_offsets[node])
@@ -117,7 +124,7 @@ class Program:
         if flops and shape.part:
             size = shape.part * node.rate
         elif flops > self.submission_flops and not self.context.divisible:
-            # Where windows cannot be made short enough for a watchdog, dispatches are.
+            # The clip cannot be cut, so the dispatch is split, to end before the system's watchdog strikes.
             size = ceil_div(every_row, ceil_div(flops, self.submission_flops))
         else:
             launch = kernel.launch(shape.rows(node, self.context), shape.pieces)
@@ -139,7 +146,7 @@ class Program:
     def _address(self, node: Node, capacity: int) -> int:
         if node.is_integer:
             return capacity * self.input_offsets[node]
-        if node.is_constant or self.kernels[node].to_host:
+        if node.is_constant or node is self.graph.output:
             return 0
         return capacity * self.plan.offsets[node] // 16
 
@@ -150,10 +157,11 @@ class Program:
         return self._tensor_bytes(node) + self.kernels[node].scratch_bytes
 
     def _tensor_bytes(self, node: Node) -> int:
-        return 0 if self.kernels[node].to_host else self.target.frame_bytes(node)
+        """The output goes straight to the host, and takes no room in the arena."""
+        return 0 if node is self.graph.output else self.target.frame_bytes(node)
 
 
 def _pack(values: Sequence[int | float]) -> bytes:
-    """Integers wrap as in a shader, which brings an address that lies far before the arena back into it."""
+    """Attention's shifted addresses can be negative. They wrap, and the shader's additions wrap them back."""
     words = [value if isinstance(value, float) else value % (1 << 32) for value in values]
     return struct.pack("".join("f" if isinstance(word, float) else "I" for word in words), *words)

@@ -11,8 +11,8 @@ import numpy as np
 
 from vocoder.common.arrays import Array
 from vocoder.errors import DeviceError
-from vocoder.executors.vulkan.driver.descriptors import WEIGHTS_SET, DescriptorSet
 from vocoder.executors.vulkan.driver.device import Buffer
+from vocoder.executors.vulkan.driver.pipelines import WEIGHTS_SET, DescriptorSet
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.graph.node import Node
 

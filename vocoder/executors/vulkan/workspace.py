@@ -1,4 +1,4 @@
-"""The memory that windows run in, and their recorded commands."""
+"""The memory that chunks run in, and their recorded commands."""
 
 import struct
 from collections.abc import Sequence
@@ -7,45 +7,44 @@ from contextlib import ExitStack, closing
 import numpy as np
 
 from vocoder.errors import OutOfDeviceMemory
+from vocoder.executors.vulkan.chunks import Shape, round_up
 from vocoder.executors.vulkan.driver.commands import Commands, Timestamps
-from vocoder.executors.vulkan.driver.descriptors import WEIGHTS_SET, WORKSPACE_SET, DescriptorSet
 from vocoder.executors.vulkan.driver.device import Buffer, Fence
+from vocoder.executors.vulkan.driver.pipelines import WEIGHTS_SET, WORKSPACE_SET, DescriptorSet
 from vocoder.executors.vulkan.kernels.kernel import HOST_HEADER, TABLE_BYTES
 from vocoder.executors.vulkan.program import Bindings, Program
-from vocoder.executors.vulkan.windows import Shape, round_up
 from vocoder.graph.context import Piece
 from vocoder.graph.node import Node
 
-MAX_RECORDINGS = 64
-PAGE_VALUES = 1024
-SUBMISSION_SECONDS = 2.0  # at most, or a watchdog would have struck
+MAX_RECORDED = 64
+SUBMISSION_SECONDS = 2.0  # at most: after that, the system's watchdog resets the GPU
 PIECE = struct.Struct("4i")  # as in shaders/kernel.glsl
-# For a recording's surplus pieces: no frames, and wanted rows that end before any halo begins.
+# Commands are recorded for a rounded number of pieces. This entry makes the surplus ones compute no rows.
 NO_PIECE = PIECE.pack(0, 0, -(1 << 16), 0)
 
 
 class Workspace:
-    """An arena for `capacity` frames, and two lanes: the host fills or empties one while the other runs."""
+    """An arena for `capacity` frames, double-buffered: the host fills or empties a slot while one runs."""
 
     def __init__(self, program: Program, capacity: int) -> None:
         self.program, self.capacity = program, capacity
         device = program.gpu.device
         if capacity * program.plan.size > device.capabilities.max_storage_range:
-            raise OutOfDeviceMemory("the smallest window for this model exceeds the GPU's largest buffer")
+            raise OutOfDeviceMemory("the smallest chunk for this model exceeds the GPU's largest buffer")
         with program.gpu.temporaries() as stack:
             self.arena = stack.enter_context(closing(Buffer(device, capacity * program.plan.size)))
             layouts = program.gpu.pipelines.set_layouts
             self.arena_set = stack.enter_context(
                 closing(DescriptorSet(device, layouts, WEIGHTS_SET, [self.arena]))
             )
-            self.lanes = [Lane(self, stack) for _ in range(2)]
+            self.slots = [Slot(self, stack) for _ in range(2)]
             self._owned = stack.pop_all()
 
     def close(self) -> None:
         self.program.gpu.release(self._owned)
 
 
-class Lane:
+class Slot:
     def __init__(self, workspace: Workspace, owner: ExitStack) -> None:
         self._workspace, self._program = workspace, workspace.program
         gpu, graph = self._program.gpu, self._program.graph
@@ -59,8 +58,8 @@ class Lane:
         own_set = DescriptorSet(gpu.device, gpu.pipelines.set_layouts, WORKSPACE_SET, buffers)
         owner.callback(own_set.close)
         self._bindings = Bindings(workspace.capacity, own_set, workspace.arena_set)
-        self._recordings: dict[Shape, Commands] = {}
-        owner.callback(self._forget_recordings)
+        self._recorded: dict[Shape, Commands] = {}
+        owner.callback(self._forget_recorded)
 
         # On a few values, NumPy is several times slower than a memoryview.
         self._table, self._failed = table.bytes.data, download.bytes.data[:HOST_HEADER].cast("I")
@@ -78,13 +77,13 @@ class Lane:
         self._outputs = download.bytes[HOST_HEADER:].view(np.float32).reshape(-1, graph.output.channels)
         self._running: list[tuple[Piece, int]] = []  # each with its first row in the outputs
 
-    def start(self, window: Sequence[Piece], commands: Commands | None = None) -> None:
+    def start(self, chunk: Sequence[Piece], commands: Commands | None = None) -> None:
         context = self._program.context
         if commands is None:
-            shape = Shape.of(window, context)
-            commands = self._recordings.get(shape) or self._remember(shape)
+            shape = Shape.of(chunk, context)
+            commands = self._recorded.get(shape) or self._remember(shape)
         base, table = 0, b""
-        for index, piece in enumerate(window):
+        for index, piece in enumerate(chunk):
             wanted = context.wanted_frames(piece)
             table += PIECE.pack(piece.frames, wanted.start, wanted.stop, base)
             for name, dtype, start, frame_bytes in self._inputs:
@@ -93,21 +92,18 @@ class Lane:
             self._failed[index] = 0
             self._running.append((piece, base * context.output.rate + piece.start))
             base += piece.frames + context.overhang
-        table += NO_PIECE * (round_up(len(window)) - len(window))
+        table += NO_PIECE * (round_up(len(chunk)) - len(chunk))
         self._table[: len(table)] = table
         commands.submit(self._fence)
 
     def finish(self) -> list[Piece]:
-        """Waits for the window, if one is running. Returns its pieces that came out non-finite."""
+        """Waits for the chunk, if one is running. Returns its pieces that came out non-finite."""
         running, self._running = self._running, []
         if not running:
             return []
-        copies = [(piece.out, self._outputs[first : first + len(piece.out)]) for piece, first in running]
-        for out, _ in copies:
-            out[::PAGE_VALUES] = 0  # takes the page faults while the GPU is still working
         self._fence.wait()
-        for out, result in copies:
-            out[...] = result
+        for piece, first in running:
+            piece.out[...] = self._outputs[first : first + len(piece.out)]
         return [piece for index, (piece, _) in enumerate(running) if self._failed[index]]
 
     def record(
@@ -115,18 +111,18 @@ class Lane:
     ) -> Commands:
         """The nodes of each step run together. `times` gets a timestamp around every step."""
         program, workspace = self._program, self._workspace
-        work = [program.stages(step, shape, workspace.capacity) for step in steps]
+        work = [program.passes(step, shape, workspace.capacity) for step in steps]
         program.gpu.pipelines.compile(
-            d.launch.shader for stages in work for stage in stages for _, d in stage
+            d.launch.shader for passes in work for one_pass in passes for _, d in one_pass
         )
         commands = Commands(program.gpu.device)
         if times:
             commands.timestamp(times, 0)
         submissions, flops = 1, 0
-        for index, stages in enumerate(work, start=1):
-            for stage in stages:
-                commands.barrier()  # before the first too, since the other lane's window shares the arena
-                for node, dispatch in stage:
+        for index, passes in enumerate(work, start=1):
+            for one_pass in passes:
+                commands.barrier()  # before the first too, since the other slot's chunk shares the arena
+                for node, dispatch in one_pass:
                     if flops and flops + dispatch.flops > program.submission_flops:
                         commands.split()
                         submissions, flops = submissions + 1, 0
@@ -141,11 +137,11 @@ class Lane:
         return commands
 
     def _remember(self, shape: Shape) -> Commands:
-        if len(self._recordings) == MAX_RECORDINGS:
-            self._forget_recordings()
-        self._recordings[shape] = self.record(shape, self._program.levels)
-        return self._recordings[shape]
+        if len(self._recorded) == MAX_RECORDED:
+            self._forget_recorded()
+        self._recorded[shape] = self.record(shape, self._program.levels)
+        return self._recorded[shape]
 
-    def _forget_recordings(self) -> None:
-        while self._recordings:
-            self._recordings.popitem()[1].close()
+    def _forget_recorded(self) -> None:
+        while self._recorded:
+            self._recorded.popitem()[1].close()

@@ -43,7 +43,7 @@ def driver_errors() -> Iterator[None]:
         raise DeviceError(f"the Vulkan driver failed with {type(error).__name__}") from None
 
 
-def chain(head: Any, *structs: Any) -> Any:
+def link(head: Any, *structs: Any) -> Any:
     """Links structs through pNext. The caller keeps them alive."""
     for struct in structs:
         struct.pNext, head.pNext = head.pNext, ffi.addressof(struct)

@@ -7,9 +7,8 @@ import numpy as np
 from vocoder.common.arrays import Array
 from vocoder.errors import DeviceError
 from vocoder.executors.vulkan.driver.binding import check, driver_errors, ffi, lib, vk
-from vocoder.executors.vulkan.driver.descriptors import DescriptorSet
 from vocoder.executors.vulkan.driver.device import Buffer, Device, Fence
-from vocoder.executors.vulkan.driver.pipelines import COMPUTE, PUSH_BYTES, Pipelines
+from vocoder.executors.vulkan.driver.pipelines import COMPUTE, PUSH_BYTES, DescriptorSet, Pipelines
 from vocoder.executors.vulkan.shader import Shader
 
 # For each user of memory: its pipeline stage, and its access flags for reading and for writing.
@@ -71,8 +70,8 @@ class Commands:
 
     @driver_errors()
     def finish(self) -> None:
-        vk.vkEndCommandBuffer(self._recording)
-        self._submissions.append(vk.VkSubmitInfo(pCommandBuffers=[self._recording]))
+        vk.vkEndCommandBuffer(self._current)
+        self._submissions.append(vk.VkSubmitInfo(pCommandBuffers=[self._current]))
 
     def submit(self, fence: Fence) -> None:
         for info in self._submissions:
@@ -80,18 +79,16 @@ class Commands:
             check(lib.vkQueueSubmit(self._device.queue, 1, ffi.addressof(info), signal))
 
     def copy(self, source: Buffer, target: Buffer, size: int, *, start: int = 0, to: int = 0) -> None:
-        vk.vkCmdCopyBuffer(
-            self._recording, source.handle, target.handle, 1, [vk.VkBufferCopy(start, to, size)]
-        )
+        vk.vkCmdCopyBuffer(self._current, source.handle, target.handle, 1, [vk.VkBufferCopy(start, to, size)])
 
     def fill(self, buffer: Buffer, word: int) -> None:
-        lib.vkCmdFillBuffer(self._recording, buffer.handle, 0, buffer.size, word)
+        lib.vkCmdFillBuffer(self._current, buffer.handle, 0, buffer.size, word)
 
     def barrier(self, before: str = "shader", after: str = "shader") -> None:
         (source, _, written), (target, reads, writes) = _USERS[before], _USERS[after]
         kind = vk.VK_STRUCTURE_TYPE_MEMORY_BARRIER
         memory = ffi.new("VkMemoryBarrier*", (kind, ffi.NULL, written, reads | writes))
-        lib.vkCmdPipelineBarrier(self._recording, source, target, 0, 1, memory, 0, ffi.NULL, 0, ffi.NULL)
+        lib.vkCmdPipelineBarrier(self._current, source, target, 0, 1, memory, 0, ffi.NULL, 0, ffi.NULL)
 
     def dispatch(
         self,
@@ -103,23 +100,23 @@ class Commands:
         depth: int,
     ) -> None:
         """Runs at least `groups` workgroups, spread over x and y, for each of `depth` values of z."""
-        recording, layout = self._recording, pipelines.layout
-        lib.vkCmdBindPipeline(recording, _BIND_POINT, pipelines[shader])
+        current, layout = self._current, pipelines.layout
+        lib.vkCmdBindPipeline(current, _BIND_POINT, pipelines[shader])
         for each in sets:
             if self._bound.get(each.number) is not each:
                 self._bound[each.number] = each
                 lib.vkCmdBindDescriptorSets(
-                    recording, _BIND_POINT, layout, each.number, 1, each.handles, 0, ffi.NULL
+                    current, _BIND_POINT, layout, each.number, 1, each.handles, 0, ffi.NULL
                 )
-        lib.vkCmdPushConstants(recording, layout, COMPUTE, 0, PUSH_BYTES, arguments.ljust(PUSH_BYTES, b"\0"))
+        lib.vkCmdPushConstants(current, layout, COMPUTE, 0, PUSH_BYTES, arguments.ljust(PUSH_BYTES, b"\0"))
         height = -(-groups // self._device.capabilities.max_groups)
-        lib.vkCmdDispatch(recording, -(-groups // height), height, depth)
+        lib.vkCmdDispatch(current, -(-groups // height), height, depth)
 
     def timestamp(self, timestamps: Timestamps, index: int) -> None:
         if index == 0:
-            lib.vkCmdResetQueryPool(self._recording, timestamps.handle, 0, timestamps.count)
+            lib.vkCmdResetQueryPool(self._current, timestamps.handle, 0, timestamps.count)
         stage = vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
-        lib.vkCmdWriteTimestamp(self._recording, stage, timestamps.handle, index)
+        lib.vkCmdWriteTimestamp(self._current, stage, timestamps.handle, index)
 
     def close(self) -> None:
         vk.vkFreeCommandBuffers(
@@ -129,7 +126,7 @@ class Commands:
     @driver_errors()
     def _begin(self) -> None:
         info = vk.VkCommandBufferAllocateInfo(commandPool=self._device.command_pool, commandBufferCount=1)
-        self._recording = vk.vkAllocateCommandBuffers(self._device.handle, info)[0]
-        self._buffers.append(self._recording)
+        self._current = vk.vkAllocateCommandBuffers(self._device.handle, info)[0]
+        self._buffers.append(self._current)
         self._bound: dict[int, DescriptorSet] = {}
-        vk.vkBeginCommandBuffer(self._recording, vk.VkCommandBufferBeginInfo())
+        vk.vkBeginCommandBuffer(self._current, vk.VkCommandBufferBeginInfo())

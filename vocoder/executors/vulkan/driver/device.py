@@ -8,16 +8,16 @@ import numpy as np
 from vocoder.common.arrays import Array
 from vocoder.errors import DeviceError, OutOfDeviceMemory
 from vocoder.executors.vulkan.capabilities import Capabilities
-from vocoder.executors.vulkan.driver.adapter import BFLOAT16_EXTENSION, MATRIX_EXTENSION, Adapter
 from vocoder.executors.vulkan.driver.binding import (
     bfloat16_features,
-    chain,
     check,
     driver_errors,
     ffi,
     lib,
+    link,
     vk,
 )
+from vocoder.executors.vulkan.driver.instance import BFLOAT16_EXTENSION, MATRIX_EXTENSION, Adapter
 
 _LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
 _MAPPED = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
@@ -42,7 +42,7 @@ class Device:
         self.allocated = self.peak_allocated = 0  # bytes
         self.hung = False  # work may still be running, so nothing can be freed safely
         families = vk.vkGetPhysicalDeviceQueueFamilyProperties(adapter.handle)
-        # Beside graphics, NVIDIA's driver gives each core only half as much shared memory.
+        # Prefer a queue without graphics. On the others, NVIDIA's driver halves each core's shared memory.
         computing = [i for i, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
         self.family = min(computing, key=lambda i: families[i].queueFlags & vk.VK_QUEUE_GRAPHICS_BIT)
         self.timestamp_bits = families[self.family].timestampValidBits
@@ -73,7 +73,7 @@ class Device:
             features.append(vk.VkPhysicalDeviceFeatures2(features=vk.VkPhysicalDeviceFeatures(shaderInt16=1)))
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, pQueuePriorities=[1.0])
         info = vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue], ppEnabledExtensionNames=extensions or None)
-        self.handle = vk.vkCreateDevice(adapter.handle, chain(info, *features), None)
+        self.handle = vk.vkCreateDevice(adapter.handle, link(info, *features), None)
         self.queue = vk.vkGetDeviceQueue(self.handle, self.family, 0)
         pool = vk.VkCommandPoolCreateInfo(queueFamilyIndex=self.family)
         self.command_pool = vk.vkCreateCommandPool(self.handle, pool, None)
@@ -134,7 +134,7 @@ class Fence:
         self._device = device
         self.handle = vk.vkCreateFence(device.handle, vk.VkFenceCreateInfo(), None)
         self._handles = ffi.new("VkFence[]", [self.handle])
-        # A window takes a fraction of a second, but a software driver compiles as it goes.
+        # A chunk takes a fraction of a second, but a software driver compiles as it goes.
         software = device.capabilities.kind == "software"
         self.patience = 600.0 if software else 30.0
         self._polling = 0.0 if software else POLLING_SECONDS

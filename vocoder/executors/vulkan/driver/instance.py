@@ -1,12 +1,149 @@
-"""The connection to the Vulkan loader."""
+"""The connection to the Vulkan loader, and what each of its devices can do."""
 
 import atexit
 import os
 from contextlib import suppress
 from typing import Any
 
-from vocoder.executors.vulkan.driver.adapter import Adapter
-from vocoder.executors.vulkan.driver.binding import driver_errors, version, vk
+from vocoder.executors.vulkan import quirks
+from vocoder.executors.vulkan.capabilities import Capabilities, DeviceKind, Matrices
+from vocoder.executors.vulkan.driver.binding import (
+    BFLOAT16,
+    bfloat16_features,
+    check,
+    driver_errors,
+    ffi,
+    lib,
+    link,
+    text,
+    version,
+    vk,
+)
+
+MATRIX_EXTENSION = "VK_KHR_cooperative_matrix"
+BFLOAT16_EXTENSION = "VK_KHR_shader_bfloat16"
+_KINDS: dict[int, DeviceKind] = {1: "integrated", 2: "discrete", 3: "virtual"}
+_GUESSED_CORES = {"discrete": 32, "integrated": 8, "virtual": 8, "software": 1}
+
+
+class Adapter:
+    def __init__(self, instance: Any, handle: Any) -> None:
+        self._instance, self.handle = instance, handle
+        self.extensions = {e.extensionName for e in vk.vkEnumerateDeviceExtensionProperties(handle, None)}
+        self._core = vk.vkGetPhysicalDeviceProperties(handle)
+        api = self._core.apiVersion
+        self._v12 = self._properties(vk.VkPhysicalDeviceVulkan12Properties(), api >= version(1, 2))
+        self._v13 = self._properties(vk.VkPhysicalDeviceVulkan13Properties(), api >= version(1, 3))
+        self._features_12 = self._features(vk.VkPhysicalDeviceVulkan12Features(), api >= version(1, 2))
+        self.capabilities = self._capabilities()
+
+    def _capabilities(self) -> Capabilities:
+        core, limits, v12 = self._core, self._core.limits, self._v12
+        kind, subgroup = _KINDS.get(core.deviceType, "software"), self._subgroup()
+        float16 = bool(self._features_12.shaderFloat16 and v12.shaderRoundingModeRTEFloat16)
+        memory = vk.vkGetPhysicalDeviceMemoryProperties(self.handle)
+        heaps = [memory.memoryHeaps[index] for index in range(memory.memoryHeapCount)]
+        return Capabilities(
+            name=core.deviceName,
+            kind=kind,
+            driver=f"{text(v12.driverName)} {text(v12.driverInfo)}".strip() or str(core.driverVersion),
+            identity=f"{core.vendorID}:{core.deviceID}:{core.driverVersion}:{bytes(core.pipelineCacheUUID).hex()}",
+            memory=max(heap.size for heap in heaps if heap.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT),
+            cores=self._cores() or _GUESSED_CORES[kind],
+            subgroup=subgroup,
+            max_storage_range=limits.maxStorageBufferRange,
+            max_groups=limits.maxComputeWorkGroupCount[0],
+            max_threads=min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]),
+            max_shared=limits.maxComputeSharedMemorySize,
+            float16=float16,
+            matrices=self._matrices(subgroup) if float16 and subgroup and self._trusts_matrices() else None,
+            max_allocation=self._max_allocation(),
+            exact_sine=quirks.has_exact_sine(v12.driverID),
+        )
+
+    def _max_allocation(self) -> int:
+        memory = self._properties(vk.VkPhysicalDeviceMaintenance3Properties(), True).maxMemoryAllocationSize
+        return int(min(memory, self._v13.maxBufferSize or memory))
+
+    def _subgroup(self) -> int:
+        operations = self._properties(vk.VkPhysicalDeviceSubgroupProperties(), True).supportedOperations
+        usable = (
+            self._v13.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+            and operations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT
+            and not quirks.breaks_shuffles(self._v12.driverID, self._core.vendorID)
+        )
+        return int(self._v13.minSubgroupSize) if usable else 0
+
+    def _cores(self) -> int:
+        nvidia = self._properties(
+            vk.VkPhysicalDeviceShaderSMBuiltinsPropertiesNV(), "VK_NV_shader_sm_builtins" in self.extensions
+        )
+        amd = self._properties(
+            vk.VkPhysicalDeviceShaderCorePropertiesAMD(), "VK_AMD_shader_core_properties" in self.extensions
+        )
+        amd_units = amd.shaderEngineCount * amd.shaderArraysPerEngineCount * amd.computeUnitsPerShaderArray
+        return int(nvidia.shaderSMCount or amd_units)
+
+    def _trusts_matrices(self) -> bool:
+        mixed_dot = self._v13.integerDotProduct4x8BitPackedMixedSignednessAccelerated
+        return (
+            MATRIX_EXTENSION in self.extensions
+            and self._features_12.vulkanMemoryModel
+            and not quirks.fakes_matrices(self._v12.driverID, self._v13.minSubgroupSize, mixed_dot)
+            and not os.environ.get("VOCODER_NO_MATRICES")  # even the query crashes some drivers
+        )
+
+    def _matrices(self, subgroup: int) -> Matrices | None:
+        offered = self._features(bfloat16_features(), BFLOAT16_EXTENSION in self.extensions)
+        bfloat16 = bool(
+            offered.multiviewTessellationShader and vk.vkGetPhysicalDeviceFeatures(self.handle).shaderInt16
+        )
+        half, single = vk.VK_COMPONENT_TYPE_FLOAT16_KHR, vk.VK_COMPONENT_TYPE_FLOAT32_KHR
+        offers = {
+            (offer.AType, offer.CType, offer.MSize, offer.NSize, offer.KSize)
+            for offer in self._matrix_offers()
+            if (offer.BType, offer.ResultType, offer.scope)
+            == (offer.AType, offer.CType, vk.VK_SCOPE_SUBGROUP_KHR)
+        }
+        shapes = [
+            Matrices(
+                m,
+                n,
+                k,
+                subgroup,
+                (half, half, m, n, k) in offers,
+                bfloat16 and (BFLOAT16, single, m, n, k) in offers,
+            )
+            for factor, total, m, n, k in sorted(offers)
+            # The kernel moves values eight at a time.
+            if (factor, total) == (half, single) and n % 8 == k % 8 == n * k % (8 * subgroup) == 0
+        ]
+        return min(shapes, key=lambda s: abs(s.m - 16) + abs(s.n - 16) + abs(s.k - 16), default=None)
+
+    def _matrix_offers(self) -> Any:
+        # Called directly, because the package's wrapper leaves sType unset.
+        name = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
+        query = ffi.cast(f"PFN_{name}", lib.vkGetInstanceProcAddr(self._instance, name.encode()))
+        count = ffi.new("uint32_t*")
+        check(query(self.handle, count, ffi.NULL))
+        blank = {"sType": vk.VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR}
+        offers = ffi.new("VkCooperativeMatrixPropertiesKHR[]", [blank] * count[0])
+        check(query(self.handle, count, offers))
+        return offers
+
+    def _properties(self, struct: Any, available: bool) -> Any:
+        """Fills `struct` if the device knows it. Otherwise it stays all zeros."""
+        if available:
+            head = link(vk.VkPhysicalDeviceProperties2(), struct)
+            lib.vkGetPhysicalDeviceProperties2(self.handle, ffi.addressof(head))
+        return struct
+
+    def _features(self, struct: Any, available: bool) -> Any:
+        if available:
+            head = link(vk.VkPhysicalDeviceFeatures2(), struct)
+            lib.vkGetPhysicalDeviceFeatures2(self.handle, ffi.addressof(head))
+        return struct
+
 
 # The last instance to close stays alive, or the loader would unload the drivers, and load them again for the
 # next model. On an H100, a process that did so over and over failed.

@@ -1,19 +1,58 @@
-"""Compiles shaders, in parallel and through a cache on disk, since one can take most of a second."""
+"""Compiles shaders, in parallel and through a cache on disk, and binds buffers to them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from vocoder.common.folders import read_cache, write_cache
-from vocoder.executors.vulkan.driver.binding import chain, driver_errors, ffi, lib, vk
-from vocoder.executors.vulkan.driver.descriptors import create_set_layouts
-from vocoder.executors.vulkan.driver.device import Device
+from vocoder.executors.vulkan.driver.binding import driver_errors, ffi, lib, link, vk
+from vocoder.executors.vulkan.driver.device import Buffer, Device
 from vocoder.executors.vulkan.shader import Shader, sources_digest
 
+_STORAGE, _UNIFORM = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, vk.VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
+WORKSPACE_SET, WEIGHTS_SET = 0, 1
+# Arena, piece table, inputs and outputs; then weights. A device need not bind more storage buffers.
+_SETS = ((_STORAGE, _UNIFORM, _STORAGE, _STORAGE), (_STORAGE,))
 PUSH_BYTES = 128
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _FULL_SUBGROUPS = 2  # a stage flag that the vulkan package has no value for
+
+
+def create_set_layouts(device: Device) -> list[Any]:
+    layouts = []
+    for kinds in _SETS:
+        stage = vk.VK_SHADER_STAGE_COMPUTE_BIT
+        bindings = [vk.VkDescriptorSetLayoutBinding(i, kind, 1, stage) for i, kind in enumerate(kinds)]
+        info = vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings)
+        layouts.append(vk.vkCreateDescriptorSetLayout(device.handle, info, None))
+    return layouts
+
+
+class DescriptorSet:
+    @driver_errors()
+    def __init__(
+        self, device: Device, layouts: Sequence[Any], number: int, buffers: Sequence[Buffer]
+    ) -> None:
+        self._device, self.number = device, number
+        kinds = _SETS[number]
+        sizes = [vk.VkDescriptorPoolSize(kind, kinds.count(kind)) for kind in set(kinds)]
+        pool = vk.VkDescriptorPoolCreateInfo(maxSets=1, pPoolSizes=sizes)
+        self._pool = vk.vkCreateDescriptorPool(device.handle, pool, None)
+        info = vk.VkDescriptorSetAllocateInfo(descriptorPool=self._pool, pSetLayouts=[layouts[number]])
+        self.handles = vk.vkAllocateDescriptorSets(device.handle, info)
+        for binding, (kind, buffer) in enumerate(zip(kinds, buffers, strict=True)):
+            write = vk.VkWriteDescriptorSet(
+                dstSet=self.handles[0],
+                dstBinding=binding,
+                descriptorCount=1,
+                descriptorType=kind,
+                pBufferInfo=[vk.VkDescriptorBufferInfo(buffer.handle, 0, buffer.size)],
+            )
+            vk.vkUpdateDescriptorSets(device.handle, 1, [write], 0, ffi.NULL)
+
+    def close(self) -> None:
+        vk.vkDestroyDescriptorPool(self._device.handle, self._pool, None)
 
 
 class Pipelines:
@@ -72,7 +111,7 @@ class Pipelines:
                 requiredSubgroupSize=shader.subgroup
             )
             if shader.subgroup:
-                chain(stage, size).flags = _FULL_SUBGROUPS
+                link(stage, size).flags = _FULL_SUBGROUPS
             info = vk.VkComputePipelineCreateInfo(stage=stage, layout=self.layout)
             self._compiled[shader] = vk.vkCreateComputePipelines(self._device, self._cache, 1, [info], None)[
                 0

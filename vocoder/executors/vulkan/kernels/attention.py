@@ -10,37 +10,42 @@ from functools import cache
 import numpy as np
 
 from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
-from vocoder.executors.vulkan.kernels.conv import conv
-from vocoder.executors.vulkan.kernels.conv_weights import stored_order
-from vocoder.executors.vulkan.kernels.kernel import F32, THREADS, Kernel, Launch, Target, ceil_div, octets
+from vocoder.executors.vulkan.kernels.conv import conv, stored_order
+from vocoder.executors.vulkan.kernels.kernel import (
+    F32,
+    THREADS,
+    ArenaWeights,
+    Dispatch,
+    Kernel,
+    Launch,
+    Pass,
+    Routine,
+    Site,
+    Target,
+    Tensor,
+    ceil_div,
+    spread,
+    vec8s,
+)
 from vocoder.executors.vulkan.kernels.reductions import softmax
-from vocoder.executors.vulkan.kernels.routine import ArenaWeights, Dispatch, Routine, Site, Stage, Tensor
 from vocoder.graph.node import Node
-from vocoder.graph.ops import MASKED, Attention, Conv, Op, Softmax
+from vocoder.graph.ops import MASKED, Attention, Conv, Op, Rotary, Scores, Softmax, WeightedSum
 
 KEY_UNIT = 64  # keys are padded to a multiple of this, and so of any fragment's sides
 # A block has enough queries to keep the cores busy, and few enough for a dispatch to end soon.
 QUERIES_PER_CORE, MIN_QUERIES, MAX_QUERIES = 16, 256, 2048
-# An equal share among ten minutes' 45,000 keys is subnormal in fp16. Times this it is not, and 1 still fits.
+# Softmax outputs are stored times this, or those of a long clip would be too small for fp16. 1 still fits.
 SHARE_GAIN = 1 << 15
-# Rows that softmax shaders are compiled for. Each also takes shorter ones, and the last any at all.
-SOFTMAX_WIDTHS = (256, 2048, 8192, 1 << 20)
+ANY_WIDTH = 1 << 20  # a softmax shader for rows this long also takes every shorter one
 
 
 def block_queries(device: Capabilities) -> int:
-    """Clips can share a window only if each is one block."""
+    """The queries that are scored at once. Clips can share a chunk only if each is one block."""
     return max(MIN_QUERIES, min(QUERIES_PER_CORE * device.cores // MIN_QUERIES * MIN_QUERIES, MAX_QUERIES))
 
 
 def padded_keys(frames: int) -> int:
     return ceil_div(frames, KEY_UNIT) * KEY_UNIT
-
-
-def softmax_width(keys: int, target: Target) -> int:
-    # On a software driver each further shader costs seconds. In fp32 one order of sums keeps batches exact.
-    if target.capabilities.kind == "software" or target.precision == "fp32":
-        return SOFTMAX_WIDTHS[-1]
-    return next((width for width in SOFTMAX_WIDTHS if width >= keys), SOFTMAX_WIDTHS[-1])
 
 
 def attention(node: Node, op: Attention, target: Target) -> Routine:
@@ -53,22 +58,22 @@ def attention(node: Node, op: Attention, target: Target) -> Routine:
     @cache
     def kernels(most: int) -> tuple[Kernel, Kernel, Kernel]:
         """For up to `most` keys, a power of two. Their number is an argument, so few shaders serve all."""
-        scores, shares = replace(q, channels=most, wide=True), replace(v, channels=most)
-        widest = replace(scores, channels=softmax_width(most, target))
+        scores, shares = replace(q, channels=most, fp32=True), replace(v, channels=most)
+        widest = replace(scores, channels=ANY_WIDTH)
         along_rows = Softmax(log=False)
-        share = softmax(widest.apply(along_rows).stored(wide=v.wide), along_rows, target)
+        share = softmax(widest.apply(along_rows).stored(fp32=v.fp32), along_rows, target)
         score = _product(q, scores, 1 / op.scale, target)
         add_up = _product(shares, node, gain, target)
         return score, share.specialised(Y_GAIN=gain), add_up
 
-    def stages(site: Site) -> list[Stage]:
+    def passes(site: Site) -> list[Pass]:
         keys = min(padded_keys(site.frames), site.capacity)
         most = 1 << (padded_keys(site.frames) - 1).bit_length()
         score, share, add_up = kernels(most)
         queries, out = site.tensor(q), site.tensor(node)
         flops = 2 * min(keys, block) * keys * site.pieces * node.channels
 
-        # The shares come first, because a tile that overhangs their block reads on, for rows that it drops.
+        # A tile may read past the last row of the shares, so they come first, with other scratch behind them.
         shares_at = site.scratch_at
         scores_at = shares_at + site.capacity * block * share_bytes // 16
         k_weights = ArenaWeights(scores_at + site.capacity * block * score_bytes // 16, pack_k.size(keys))
@@ -81,10 +86,10 @@ def attention(node: Node, op: Attention, target: Target) -> Routine:
 
         result = [[pack_k.dispatch(site, keys, k_weights), pack_v.dispatch(site, keys, v_weights)], []]
         for rows in (range(start, start + block) for start in range(0, keys, block)):
-            # Moved back, so that the block's first row lies at the start of their space.
+            # The addresses are shifted so that this block's first row lands at the start of the scratch.
             scores = Tensor(scores_at - rows.start * keys * score_bytes // 16, 1, node.extra, keys)
             shares = Tensor(shares_at - rows.start * keys * share_bytes // 16, 1, node.extra, keys)
-            result[-1].append(step(score, queries, scores, rows, k_weights))  # beside the last block's sums
+            result[-1].append(step(score, queries, scores, rows, k_weights))  # overlaps the block before
             result.append([step(share, scores, shares, rows, None)])
             result.append([step(add_up, shares, out, rows, v_weights)])
         return result
@@ -92,7 +97,7 @@ def attention(node: Node, op: Attention, target: Target) -> Routine:
     packed_bytes = 16 * ceil_div(pack_k.size(KEY_UNIT) + pack_v.size(KEY_UNIT), KEY_UNIT)
     order = target.fragment_order  # which pack_weights.comp reads as its weights
     places = None if order is None else lambda: stored_order(order).astype(np.float32)
-    return Routine(stages, block * (score_bytes + share_bytes) + packed_bytes, places)
+    return Routine(passes, block * (score_bytes + share_bytes) + packed_bytes, places)
 
 
 def _product(x: Node, y: Node, scale: float, target: Target) -> Kernel:
@@ -116,8 +121,8 @@ class _Packing:
 
     def size(self, keys: int) -> int:
         """For one piece, in 16-byte units."""
-        wide = self.target.storage(self.operand) == F32 or not self._matrices
-        return self._shape(keys)[1] // 4 + self._octets(keys) * (2 if wide else 1)
+        fp32 = self.target.storage(self.operand) == F32 or not self._matrices
+        return self._shape(keys)[1] // 4 + self._vec8s(keys) * (2 if fp32 else 1)
 
     def dispatch(self, site: Site, keys: int, to: ArenaWeights) -> Dispatch:
         x, matrices = site.tensor(self.source), self._matrices
@@ -127,16 +132,38 @@ class _Packing:
         )
         arguments = (*self._shape(keys), to.stride, self.rows_are_columns, MASKED)
         return Dispatch(
-            Launch(shader, ceil_div(self._octets(keys), THREADS)), x, x._replace(at=to.at), arguments
+            Launch(shader, ceil_div(self._vec8s(keys), THREADS)), x, x._replace(at=to.at), arguments
         )
 
     def _shape(self, keys: int) -> tuple[int, int]:
         """Inputs and columns."""
-        channels = 8 * octets(self.source.channels)
+        channels = 8 * vec8s(self.source.channels)
         return (channels, keys) if self.rows_are_columns else (keys, channels)
 
-    def _octets(self, keys: int) -> int:
+    def _vec8s(self, keys: int) -> int:
         inputs, columns = self._shape(keys)
         k, n = (self._matrices.k, self._matrices.n) if self._matrices else (8, 8)
         assert KEY_UNIT % k == KEY_UNIT % n == 0
         return ceil_div(inputs, k) * ceil_div(columns, n) * k * n // 8
+
+
+def rotary(node: Node, op: Rotary, target: Target) -> Kernel:
+    period, half = op.cos.shape
+    return Kernel(
+        spread(target.shader("rotary", node), vec8s(node.channels)),
+        (period, half // 8),
+        lambda: np.stack([op.cos, op.sin], axis=1, dtype=np.float32),
+    )
+
+
+def scores(node: Node, op: Scores, target: Target) -> Kernel:
+    queries = node.inputs[1]
+    shader = target.shader("scores", node, QUERY_TYPE=target.storage(queries))
+    return Kernel(spread(shader, vec8s(node.channels)), (op.heads, float(op.scale), MASKED, queries))
+
+
+def weighted_sum(node: Node, op: WeightedSum, target: Target) -> Kernel:
+    shares = node.inputs[1]
+    assert shares.fp32
+    shader = target.shader("weighted_sum", node)
+    return Kernel(spread(shader, vec8s(node.channels)), (op.heads, shares.channels, shares))

@@ -1,5 +1,6 @@
-"""A convolution on the matrix kernel or the plain one, with whatever shaders/conv.glsl can do beside it."""
+"""A convolution on the matrix kernel or the plain one, and the order in which each wants its weights."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -7,9 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from vocoder.common.arrays import Array
+from vocoder.common.arrays import Array, Floats, to_bfloat16
 from vocoder.executors.vulkan.kernels import tiles
-from vocoder.executors.vulkan.kernels.conv_weights import in_fragments, in_rows, scale_for
+from vocoder.executors.vulkan.kernels.filters import snake_parameters
 from vocoder.executors.vulkan.kernels.kernel import (
     ACTIVATIONS,
     BF16,
@@ -22,37 +23,35 @@ from vocoder.executors.vulkan.kernels.kernel import (
     Target,
     ceil_div,
     joined,
-    octets,
     padded,
+    vec8s,
 )
-from vocoder.executors.vulkan.kernels.snake import snake_parameters
 from vocoder.executors.vulkan.shader import Shader
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Conv, Snake, Unary
 from vocoder.graph.stencil import POINTWISE, Stencil
 
 ABSENT = -1  # as an input's address
+# Weights are scaled to about this size, so that in fp16 they neither overflow nor lose their low halves.
+SCALED_EXPONENT = 13
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FusedConv(Conv):
-    """Its inputs are the terms, then the residual if there is one, and then the gate."""
+    """Its inputs are x, then the residual if there is one, and then the gate."""
 
-    terms: int = 1  # whose sum, times `terms_scale`, is the input. Several need the matrix kernel
-    terms_scale: float = 1.0
-    before: Snake | None = None  # acts on the input
+    before: Snake | None = None  # acts on x
     gated: bool = False  # conv + bias is multiplied by one fp32 channel
-    residual_first: bool = False  # so that the activation, a snake, acts on it too
-    keeps: bool = False  # what that snake takes is stored too, as the node's scratch
-    residual_kept: bool = False  # the residual is what that input keeps
-    to_host: bool = False  # its one channel is the graph's output
+    # The activation, a snake, comes after the residual, and the sum before it is stored as scratch.
+    keeps_sum: bool = False
+    residual_kept: bool = False  # the residual is the sum that the second input keeps
 
     @classmethod
     def of(cls, op: Conv, **changes: Any) -> Self:
         return cls(**vars(op) | changes)
 
     def reads(self, index: int) -> Stencil:
-        return self.stencil if index < self.terms else POINTWISE
+        return POINTWISE if index else self.stencil
 
     def constants(self) -> dict[str, int]:
         return {
@@ -63,23 +62,16 @@ class FusedConv(Conv):
             "SNAKE_INPUT": bool(self.before),
             "LEAKY_INPUT": self.input_slope != 1,
             "UPSAMPLES": self.stencil.up > 1,
-            "TERMS_IN": self.terms,
             "GATED": self.gated,
-            "RESIDUAL_FIRST": self.residual_first,
-            "TO_HOST": self.to_host,
+            "KEEPS_SUM": self.keeps_sum,
         }
 
     def arguments(self, node: Node, scale: float) -> tuple[Argument, ...]:
-        """For weights that exceed their true values by `scale`."""
+        """The push constants. The packed weights are `scale` times the true ones."""
         stencil, slope = self.stencil, self.activation.slope if isinstance(self.activation, Unary) else 1
-        factors = map(float, (self.input_slope, slope, 1 / scale, self.terms_scale))
-        residual, gate = _two(node.inputs[self.terms :])
-        addresses = (
-            Scratch(node.inputs[self.terms]) if self.residual_kept else residual,
-            gate,
-            *_two(node.inputs[1 : self.terms]),
-            Scratch(node) if self.keeps else ABSENT,
-        )
+        factors = map(float, (self.input_slope, slope, 1 / scale))
+        residual, gate, *_ = (*node.inputs[1:], ABSENT, ABSENT)
+        addresses = (Scratch(node.inputs[1]) if self.residual_kept else residual, gate, Scratch(node))
         return (stencil.dilation, stencil.left, stencil.up, stencil.trim, *factors, *addresses)
 
     def parameters(self, node: Node) -> Array:
@@ -90,15 +82,15 @@ class FusedConv(Conv):
 
 
 def conv(node: Node, plain: Conv, target: Target, scale: float | None = None) -> Kernel:
-    """A caller that supplies the weights itself says by what `scale` they exceed their true values."""
+    """Attention supplies its own weights, which are `scale` times the true ones."""
     op, storage = FusedConv.of(plain), target.storage(node.inputs[0])
     stencil, matrices = op.stencil, target.matrices_for(storage)
-    columns = 8 * octets(node.channels) * stencil.up
-    inputs, halves = 8 * octets(op.weight.shape[1]), 2 if storage == F32 else 1
+    columns = 8 * vec8s(node.channels) * stencil.up
+    inputs, halves = 8 * vec8s(op.weight.shape[1]), 2 if storage == F32 else 1
     layer = tiles.Layer(stencil.taps, inputs, columns, halves, pairable=storage == F16)
-    # A short clip waits for each shader's first use, so layers that could share one decide these at run time.
-    may_add = len(node.inputs) > op.terms or not (op.activation or stencil.up > 1)
-    constants = op.constants() | {"TAPS": stencil.taps, "MAY_KEEP": op.residual_first, "MAY_ADD": may_add}
+    # Whether there is a residual is decided at run time where that lets two layers share a shader.
+    may_add = len(node.inputs) > 1 or not (op.activation or stencil.up > 1)
+    constants = op.constants() | {"TAPS": stencil.taps, "MAY_ADD": may_add}
 
     if matrices:
         variant = (
@@ -123,15 +115,57 @@ def conv(node: Node, plain: Conv, target: Target, scale: float | None = None) ->
         launch,
         op.arguments(node, scale),
         lambda: joined(op.parameters(node), pack()),
-        to_host=op.to_host,
-        scratch_bytes=op.keeps * target.frame_bytes(node),
+        scratch_bytes=op.keeps_sum * target.frame_bytes(node),
     )
-
-
-def _two(nodes: tuple[Node, ...]) -> tuple[Node | int, ...]:
-    return nodes + (ABSENT,) * (2 - len(nodes))
 
 
 def tiles_down(steps: int, positions: int, dilation: int) -> int:
     """A tile takes every dilation-th step."""
     return ceil_div(steps, positions * dilation) * dilation
+
+
+def scale_for(weight: Floats) -> float:
+    return 2.0 ** (SCALED_EXPONENT - math.frexp(max(weight.max(), -weight.min()))[1])
+
+
+def in_rows(weight: Floats, up: int) -> Floats:
+    """The layout that conv_plain.comp describes."""
+    return _with_padding(weight, up, 8, 8).transpose(1, 0, 2)
+
+
+def in_fragments(weight: Floats, up: int, scale: float, storage: int, target: Target) -> Array:
+    """The layout that conv_matrix_product.glsl describes, made a column of fragments at a time."""
+    matrices, order = target.matrices_for(storage), target.fragment_order
+    assert matrices and order is not None
+    k, n, halves = matrices.k, matrices.n, 2 if storage == F32 else 1
+    weight = _with_padding(weight, up, k, n)
+    taps, inputs, columns = weight.shape
+    slots = stored_order(order)
+    # Where each value lies in an [n, inputs, taps] slice, the checkpoint's own order.
+    channel = np.arange(0, inputs, k)[:, None, None] + slots // n
+    source = (slots % n * inputs + channel) * taps + np.arange(taps)[:, None]
+    packed = np.empty((columns // n, inputs // k, taps, halves, len(slots)), np.float16)
+    for index, fragments in enumerate(packed):
+        values = weight.T[index * n : (index + 1) * n].reshape(-1).take(source) * np.float32(scale)
+        fragments[:, :, 0] = to_bfloat16(values).view(np.float16) if storage == BF16 else values
+        if halves == 2:
+            fragments[:, :, 1] = values - fragments[:, :, 0]
+    return packed
+
+
+def stored_order(fragment_order: Array) -> Array:
+    """The place k * N + n of each value of a stored fragment, which invocations read eight at a time."""
+    return fragment_order.reshape(len(fragment_order), -1, 8).transpose(1, 0, 2).reshape(-1)
+
+
+def _with_padding(weight: Floats, up: int, input_unit: int, column_unit: int) -> Floats:
+    """[taps, inputs, columns], with each phase padded to whole vec8s and both axes to whole units."""
+    taps, inputs, columns = weight.shape
+    stored = 8 * vec8s(columns // up) * up
+    shape = taps, ceil_div(inputs, input_unit) * input_unit, ceil_div(stored, column_unit) * column_unit
+    if shape == weight.shape:
+        return weight
+    result = np.zeros(shape, np.float32)
+    phases = padded(weight.reshape(taps, inputs, up, -1), columns // up)
+    result[:, :inputs, :stored] = phases.reshape(taps, inputs, -1)
+    return result

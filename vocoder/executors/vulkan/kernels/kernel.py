@@ -22,6 +22,7 @@ F32, F16, BF16, CONSTANT = range(4)
 EDGES = ("zero", "repeat", "reflect")
 ACTIVATIONS = (None, "leaky", "gelu", "tanh", "clamp", "sin", "cos", "sqr", "exp", "log", "silu")
 OPERATORS = ("add", "sub", "mul", "div", "min")
+ALL_ROWS = range((1 << 31) - 1)
 
 
 class Scratch(NamedTuple):
@@ -46,7 +47,6 @@ class Kernel:
     launch: Callable[[int, int], Launch]
     arguments: tuple[Argument, ...] = ()
     weights: Callable[[], Array] | None = None  # called once, on a worker thread
-    to_host: bool = False  # writes the host buffer in place of the arena
     scratch_bytes: int = 0  # per frame of capacity
 
     def specialised(self, **constants: int) -> "Kernel":
@@ -73,7 +73,7 @@ class Target:
     def storage(self, node: Node) -> int:
         if node.is_constant:
             return CONSTANT
-        return F32 if node.wide else {"fp16": F16, "bf16": BF16}.get(self.precision, F32)
+        return F32 if node.fp32 else {"fp16": F16, "bf16": BF16}.get(self.precision, F32)
 
     def matrices_for(self, storage: int) -> Matrices | None:
         """The matrices that multiply an input of this type, if any do."""
@@ -81,7 +81,7 @@ class Target:
         return matrices if matrices and (storage != BF16 or matrices.bfloat16) else None
 
     def row_bytes(self, node: Node) -> int:
-        return octets(node.channels) * (32 if self.storage(node) == F32 else 16)
+        return vec8s(node.channels) * (32 if self.storage(node) == F32 else 16)
 
     def frame_bytes(self, node: Node) -> int:
         return node.reserved_rows * self.row_bytes(node)
@@ -125,16 +125,65 @@ def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
 
 
-def octets(channels: int) -> int:
+def vec8s(channels: int) -> int:
     return ceil_div(channels, 8)
 
 
 def padded(values: Floats, channels: int) -> Floats:
-    """`values`, broadcast to `channels` along the last axis and then padded with zeros to whole octets."""
-    result = np.zeros((*values.shape[:-1], 8 * octets(channels)), np.float32)
+    """`values`, broadcast to `channels` along the last axis and then padded with zeros to whole vec8s."""
+    result = np.zeros((*values.shape[:-1], 8 * vec8s(channels)), np.float32)
     result[..., :channels] = values
     return result
 
 
 def joined(*parts: Array) -> Array:
     return np.concatenate([part.reshape(-1).view(np.uint8) for part in parts])
+
+
+class Tensor(NamedTuple):
+    """As in shaders/kernel.glsl."""
+
+    at: int  # in 16-byte units
+    rate: int
+    extra: int
+    channels: int
+
+
+class ArenaWeights(NamedTuple):
+    """Weights that an earlier dispatch made for each piece. Both fields are in 16-byte units."""
+
+    at: int
+    stride: int
+
+
+class Dispatch(NamedTuple):
+    launch: Launch
+    x: Tensor
+    y: Tensor
+    arguments: tuple[Argument, ...]
+    flops: int = 0
+    rows: range = ALL_ROWS  # of y in each piece
+    weights: ArenaWeights | None = None  # in place of the node's own
+
+
+Pass = list[Dispatch]  # the dispatches between two barriers, which may run at the same time
+
+
+class Site(NamedTuple):
+    """The chunk that a routine runs in."""
+
+    # At most, in any piece. It may exceed the capacity, to try a long clip's shaders on a short one.
+    frames: int
+    pieces: int
+    capacity: int  # frames
+    tensor: Callable[[Node], Tensor]
+    scratch_at: int
+
+
+@dataclass(frozen=True)
+class Routine:
+    """Stands in for a `Kernel`. Its passes run in turn, and pass their results on in the scratch space."""
+
+    passes: Callable[[Site], list[Pass]]
+    scratch_bytes: int  # per frame of capacity
+    weights: Callable[[], Array] | None = None

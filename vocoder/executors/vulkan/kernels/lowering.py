@@ -6,51 +6,43 @@ from typing import Any
 from vocoder.executors.vulkan.kernels import (
     attention,
     conv,
-    conv_chain,
     filters,
-    norms,
     pointwise,
     polar_fft,
     reductions,
-    scores,
-    snake,
-    tokens,
+    residual_unit,
     transfer,
-    window_attention,
 )
-from vocoder.executors.vulkan.kernels.kernel import Kernel, Target
-from vocoder.executors.vulkan.kernels.routine import Routine
+from vocoder.executors.vulkan.kernels.kernel import Kernel, Routine, Target
 from vocoder.graph import ops
 from vocoder.graph.node import Node
 
 KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel | Routine]] = {
     ops.Input: transfer.load_input,
     transfer.StoreOutput: transfer.store_output,
-    ops.OverlapAdd: transfer.overlap_add,
-    transfer.OverlapAddToHost: transfer.overlap_add,
+    ops.OverlapAdd: filters.overlap_add,
     ops.Unary: pointwise.unary,
     ops.Binary: pointwise.binary,
     ops.ScaledSum: pointwise.scaled_sum,
     ops.Conv: conv.conv,
     conv.FusedConv: conv.conv,
-    conv_chain.ConvChain: conv_chain.conv_chain,
+    residual_unit.ResidualUnit: residual_unit.residual_unit,
     polar_fft.PolarFft: polar_fft.polar_fft,
     ops.Filter: filters.fir_filter,
     ops.Unfold: filters.unfold,
-    ops.LayerNorm: norms.layer_norm,
-    ops.GroupNorm: norms.group_norm,
+    ops.LayerNorm: reductions.layer_norm,
+    ops.GroupNorm: reductions.group_norm,
     ops.DepthwiseConv: filters.depthwise_conv,
-    ops.Lookup: tokens.lookup,
-    ops.Noise: tokens.noise,
-    ops.Rotary: scores.rotary,
-    ops.Scores: scores.scores,
-    ops.WeightedSum: scores.weighted_sum,
+    ops.Lookup: transfer.lookup,
+    ops.Noise: transfer.noise,
+    ops.Rotary: attention.rotary,
+    ops.Scores: attention.scores,
+    ops.WeightedSum: attention.weighted_sum,
     ops.Attention: attention.attention,
-    window_attention.WindowAttention: window_attention.window_attention,
     ops.Reduce: reductions.softmax,
     ops.Softmax: reductions.softmax,
-    ops.Snake: snake.snake,
-    ops.AliasFreeSnake: snake.alias_free_snake,
+    ops.Snake: filters.snake,
+    ops.AliasFreeSnake: filters.alias_free_snake,
 }
 
 

@@ -5,9 +5,9 @@ from vocoder.executors.vulkan.kernels.kernel import (
     OPERATORS,
     Kernel,
     Target,
-    octets,
     padded,
     spread,
+    vec8s,
 )
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Binary, Constant, ScaledSum, Unary
@@ -15,7 +15,7 @@ from vocoder.graph.ops import Binary, Constant, ScaledSum, Unary
 
 def unary(node: Node, op: Unary, target: Target) -> Kernel:
     shader = target.shader("unary", node, ACTIVATION=ACTIVATIONS.index(op.kind))
-    return Kernel(spread(shader, octets(node.channels)), (float(op.slope),))
+    return Kernel(spread(shader, vec8s(node.channels)), (float(op.slope),))
 
 
 def binary(node: Node, op: Binary, target: Target) -> Kernel:
@@ -28,7 +28,7 @@ def binary(node: Node, op: Binary, target: Target) -> Kernel:
     shader = target.shader("binary", node, OPERATOR=OPERATORS.index(op.kind), **constants)
     values = [source.op.value for source in node.inputs if isinstance(source.op, Constant)]
     return Kernel(
-        spread(shader, octets(node.channels)),
+        spread(shader, vec8s(node.channels)),
         (other, other.reserved_rows, other.extra, other.channels),
         (lambda: padded(values[0], len(values[0]))) if values else None,
     )
@@ -37,4 +37,4 @@ def binary(node: Node, op: Binary, target: Target) -> Kernel:
 def scaled_sum(node: Node, op: ScaledSum, target: Target) -> Kernel:
     others = node.inputs[1:]
     shader = target.shader("scaled_sum", node, OTHERS=len(others))
-    return Kernel(spread(shader, octets(node.channels)), (op.scale, *others))
+    return Kernel(spread(shader, vec8s(node.channels)), (op.scale, *others))

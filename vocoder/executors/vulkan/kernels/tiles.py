@@ -18,8 +18,8 @@ class Layer(NamedTuple):
     pairable: bool = False  # its fragments can be added, which Karatsuba's products need
 
 
-class Chain(NamedTuple):
-    """The two layers of conv_chain.comp."""
+class Unit(NamedTuple):
+    """The two layers of residual_unit.comp."""
 
     channels: int
     taps: int
@@ -66,20 +66,20 @@ class MatrixTile:
         block = self.groups_deep * self.depth * self.matrices.k // 8
         return self._constants(block, layer.taps - 1, layer.halves) | {"ONE_BLOCK": layer.inputs <= 8 * block}
 
-    def chain_constants(self, chain: Chain) -> dict[str, int]:
-        return self._constants(self.columns // 8, (chain.taps - 1) * chain.spread) | {
-            "TAPS": chain.taps,
-            "SPREAD": chain.spread,
-            "DEPTHWISE": chain.depthwise,
+    def unit_constants(self, unit: Unit) -> dict[str, int]:
+        return self._constants(self.columns // 8, (unit.taps - 1) * unit.spread) | {
+            "TAPS": unit.taps,
+            "SPREAD": unit.spread,
+            "DEPTHWISE": unit.depthwise,
             "LEAD": self.lead,
             "ONE_ACROSS": True,
-            "DILATES": chain.second_taps == 1,
-            "SECOND_TAPS": chain.second_taps,
-            "SECOND_DEPTH": self.depth if chain.second_taps > 1 else self.groups_across * self.across,
+            "DILATES": unit.second_taps == 1,
+            "SECOND_TAPS": unit.second_taps,
+            "SECOND_DEPTH": self.depth if unit.second_taps > 1 else self.groups_across * self.across,
         }
 
     def _constants(self, block: int, reach: int, halves: int = 1) -> dict[str, int]:
-        """For `block` input octets, at positions that reach this far beyond the tile's."""
+        """For `block` input vec8s, at positions that reach this far beyond the tile's."""
         inputs = halves * ceil_div(self.positions + reach, self.down) * (self.down * block | 1)
         sums = self.groups_deep * self.round * self.groups_down * self.matrices.m * (self.columns // 4 + 2)
         return {
@@ -142,14 +142,14 @@ SomeTile = TypeVar("SomeTile", MatrixTile, PlainTile)
 # Measured time per column, by how many subgroups (or invocations) share one staged input.
 _SHARING = {4: 1.0, 3: 1.1, 2: 1.2, 1: 1.5}
 # Channels up to which one workgroup holding them all beats two kernels.
-MAX_CHAIN, MAX_DEPTHWISE_CHAIN = 192, 256
+MAX_UNIT, MAX_DEPTHWISE_UNIT = 192, 256
 
 
 def matrix_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> MatrixTile:
     """The largest tile that still gives every core work."""
     matrices = device.matrices
     assert matrices
-    if device.kind == "software":  # which compiles slowly and gains nothing from size
+    if device.kind == "software":  # it compiles slowly, and gains nothing from large tiles
         return MatrixTile(matrices, 2, 1, 2, 2, 1, 4, unroll=False)
     tile = _first_that_pays(_matrix_candidates(layer, matrices), layer, steps, pieces, device)
 
@@ -165,7 +165,7 @@ def matrix_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> 
 def _matrix_candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[MatrixTile, float]]:
     """A narrow layer is bound by memory, so one workgroup takes all of its channels and reads the input once.
 
-    The small tiles split the input channels and read weights early, which hides latency on short clips.
+    The small tiles use split-K and prefetch their weights, which hides latency on short clips.
     """
     tile = partial(MatrixTile, matrices)
     inputs, columns = ceil_div(layer.inputs, matrices.k), ceil_div(layer.columns, matrices.n)
@@ -181,7 +181,7 @@ def _matrix_candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[Matri
         yield tile(2, 1, 1, 2, 2, 2, lead=1, round=1), 1
         yield tile(2, 1, 1, 1, 8, 1, lead=1, round=1), 0
     elif layer.taps < 3:
-        # Without taps to reuse each input fragment, a second column of fragments has to.
+        # With few taps an input fragment is hardly reused, so each subgroup takes two columns of them.
         if max(inputs, columns) <= 12:
             yield tile(2, 2, 1, ceil_div(columns, 2), 1, inputs, round=1), 0
             return
@@ -209,37 +209,37 @@ def _matrix_candidates(layer: Layer, matrices: Matrices) -> Iterator[tuple[Matri
         yield tile(3, 1, 1, 2, 4, 2, lead=1, round=1), 0
 
 
-def chain_pays(chain: Chain, device: Capabilities) -> bool:
+def unit_pays(unit: Unit, device: Capabilities) -> bool:
     """False if the device is better off with two kernels, or lacks room for the tile of any length."""
     matrices = device.matrices
     if not (matrices and matrices.half_sums and matrices.n == matrices.k):
         return False
-    if chain.channels > (MAX_DEPTHWISE_CHAIN if chain.depthwise else MAX_CHAIN):
+    if unit.channels > (MAX_DEPTHWISE_UNIT if unit.depthwise else MAX_UNIT):
         return False
     return all(
-        _fits(tile.chain_constants(chain), device) and 4 * chain.outputs(tile) >= 3 * tile.positions
-        for tile, _ in _chain_candidates(chain, device)
+        _fits(tile.unit_constants(unit), device) and 4 * unit.outputs(tile) >= 3 * tile.positions
+        for tile, _ in _unit_candidates(unit, device)
     )
 
 
-def chain_tile(chain: Chain, steps: int, pieces: int, device: Capabilities) -> MatrixTile:
-    """For a chain that pays."""
-    layer = Layer(chain.taps, chain.channels, chain.channels, 1)
-    return _first_that_pays(_chain_candidates(chain, device), layer, steps, pieces, device)
+def unit_tile(unit: Unit, steps: int, pieces: int, device: Capabilities) -> MatrixTile:
+    """For a unit that `unit_pays` has accepted."""
+    layer = Layer(unit.taps, unit.channels, unit.channels, 1)
+    return _first_that_pays(_unit_candidates(unit, device), layer, steps, pieces, device)
 
 
-def _chain_candidates(chain: Chain, device: Capabilities) -> Iterator[tuple[MatrixTile, float]]:
+def _unit_candidates(unit: Unit, device: Capabilities) -> Iterator[tuple[MatrixTile, float]]:
     """Four subgroups where the width allows, with as many sums as their registers take.
 
     Where each dilation needs a shader of its own, a narrow unit has one tile for all lengths.
     """
     assert device.matrices
     tile = partial(MatrixTile, device.matrices, groups_deep=1, depth=1)
-    fragments = ceil_div(chain.channels, device.matrices.n)
+    fragments = ceil_div(unit.channels, device.matrices.n)
     groups_down = max(1, 4 // fragments)
     if device.kind == "software":
         yield tile(2, 1, 2, fragments, unroll=False), 0
-    elif chain.depthwise:  # whose few weights are all read early
+    elif unit.depthwise:  # it has few weights, so all are prefetched
         yield tile(5, 1, groups_down, fragments, lead=fragments, round=1), 4
         yield tile(3, 1, groups_down, fragments, lead=fragments, round=1), 0.6
         yield tile(2, 1, groups_down, fragments, lead=fragments), 0
@@ -250,8 +250,8 @@ def _chain_candidates(chain: Chain, device: Capabilities) -> Iterator[tuple[Matr
         if fragments == 12:
             yield tile(5, 3, 1, 4, round=1), 4
         busy = 12 / (groups_down * fragments)  # the workgroups that fill a core
-        yield tile(6, 1, groups_down, fragments), busy if chain.second_taps == 1 else 0
-        if chain.second_taps == 1:
+        yield tile(6, 1, groups_down, fragments), busy if unit.second_taps == 1 else 0
+        if unit.second_taps == 1:
             yield tile(4, 1, groups_down, fragments), busy / 2
             yield tile(2, 1, groups_down, fragments), 0
 
@@ -270,8 +270,8 @@ def plain_tile(layer: Layer, steps: int, pieces: int, device: Capabilities) -> P
 def _plain_candidates(layer: Layer) -> Iterator[tuple[PlainTile, float]]:
     """With few taps, a block needs more channels to be worth its barriers.
 
-    An fp32 input is summed in one order whatever the tile. Phases would amplify the rounding of any other
-    until a batch or a stream no longer matched a single clip.
+    An fp32 input is summed in one order whatever the tile. A spectral head amplifies rounding so much
+    that a batch or a stream would otherwise not match a single clip.
     """
     across, few_taps = _cheapest(layer.columns // 8), layer.taps < 3
     any_order = layer.halves == 1 and layer.inputs >= 64

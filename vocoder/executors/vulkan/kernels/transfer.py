@@ -1,39 +1,34 @@
-"""Kernels that read or write the host's buffer."""
+"""Kernels that read the host's upload buffer, or write its download buffer."""
 
-from dataclasses import replace
-
-from vocoder.executors.vulkan.kernels.kernel import Kernel, Target, octets, padded, spread
+from vocoder.executors.vulkan.kernels.kernel import Kernel, Target, spread, vec8s
 from vocoder.graph.node import Graph, Node
-from vocoder.graph.ops import Input, Op, OverlapAdd
+from vocoder.graph.ops import Input, Lookup, Noise, Op
 
 
 class StoreOutput(Op):
     """Copies its input to the host."""
 
 
-class OverlapAddToHost(OverlapAdd):
-    """Writes its samples to the host, in place of the arena."""
-
-
 def ending_on_host(graph: Graph) -> Graph:
-    if isinstance(op := graph.output.op, OverlapAdd):
-        return Graph(replace(graph.output, op=OverlapAddToHost(op.envelope, stencil=op.stencil)))
     return Graph(graph.output.apply(StoreOutput()).named("output"))
 
 
 def load_input(node: Node, op: Input, target: Target) -> Kernel:
-    return Kernel(spread(target.shader("load_input", node, PER_CLIP=node.per_clip), octets(node.channels)))
+    return Kernel(spread(target.shader("load_input", node, PER_CLIP=node.per_clip), vec8s(node.channels)))
 
 
 def store_output(node: Node, op: StoreOutput, target: Target) -> Kernel:
-    return Kernel(spread(target.shader("store_output", node), node.channels), to_host=True)
+    return Kernel(spread(target.shader("store_output", node), node.channels))
 
 
-def overlap_add(node: Node, op: OverlapAdd, target: Target) -> Kernel:
-    to_host = isinstance(op, OverlapAddToHost)
-    return Kernel(
-        spread(target.shader("overlap_add", node, TO_HOST=to_host), 1),
-        (op.stencil.up, op.stencil.trim),
-        lambda: padded(op.envelope, len(op.envelope)),
-        to_host=to_host,
-    )
+def lookup(node: Node, op: Lookup, target: Target) -> Kernel:
+    codebooks, size, width = op.table.shape
+    shader = target.shader("lookup", node, SUMMED=op.summed, CODEBOOKS=codebooks)
+    launch = spread(shader, 4 * vec8s(node.channels))
+    return Kernel(launch, (size, width), op.table.ravel)
+
+
+def noise(node: Node, op: Noise, target: Target) -> Kernel:
+    terms = node.inputs[1:]
+    shader = target.shader("noise", node, ADDS=bool(terms))
+    return Kernel(spread(shader, vec8s(node.channels)), (op.stream, *terms))

@@ -1,11 +1,13 @@
 #version 450
 // Two convolutions that keep the width, with a leaky ReLU or a snake between them: a whole residual unit.
-// A workgroup holds every channel of its positions, so what lies between the two never reaches memory.
-// The input's side of conv.glsl serves the first, and the output's side the second. `left` is that of both.
+// A workgroup holds every channel of its positions, so the first convolution's output stays in shared memory.
+// conv.glsl's input activation belongs to the first convolution, and its epilogue to the second.
+// `left` is the padding of both together.
 //
-// If the second has several taps, it needs neighbouring rows. The tile's dilation is then 1, and SPREAD is
-// the first's. Its last SECOND_TAPS - 1 positions only serve the others.
-// weights: as in conv.glsl, then for the first its bias, alpha / pi and inv_beta, each [8 * BLOCK], and its w
+// If the second has several taps, it needs neighbouring rows. The tile's dilation is then 1, and SPREAD is the
+// first convolution's dilation. The tile's last SECOND_TAPS - 1 positions are a halo, and give no output.
+// weights: the second convolution's, as in conv.glsl. Then the first's: bias, alpha / pi and inv_beta,
+// each [8 * BLOCK], and its w
 
 #define CONV_ARGUMENTS float first_scale, first_slope;
 #include "conv_matrix.glsl"
@@ -13,15 +15,15 @@
 layout(constant_id = 30) const uint SECOND_TAPS = 3;
 layout(constant_id = 31) const uint SECOND_DEPTH = 1;
 layout(constant_id = 32) const bool FIRST_SNAKE = false;
-layout(constant_id = 33) const bool DEPTHWISE = false;  // the first's w is one diagonal fragment for each column's
+layout(constant_id = 33) const bool DEPTHWISE = false;  // the first convolution is, and its w holds diagonal fragments
 
 #define HalfSums coopmat<float16_t, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>
 
 const uint FRAGMENTS = 8 * BLOCK / K, OUTPUTS = POSITIONS - (SECOND_TAPS - 1);
 
-uint first_at() { return kernel_at() + FRAGMENTS * FRAGMENTS * SECOND_TAPS * TAP_VECTORS; }
+uint first_at() { return w_start() + FRAGMENTS * FRAGMENTS * SECOND_TAPS * TAP_VECTORS; }
 
-Sums biases[ACROSS], frequencies[ACROSS], gains[ACROSS];  // the first's, repeated in every row
+Sums biases[ACROSS], frequencies[ACROSS], gains[ACROSS];  // of the first convolution, repeated in every row
 
 void prefetch_parameters() {
     [[unroll]] for (uint j = 0; j < ACROSS; j++) {
@@ -32,16 +34,16 @@ void prefetch_parameters() {
     }
 }
 
-// With a constant bound, compilers would unroll short loops all the same, and spend registers on that.
+// The bound is read at run time on purpose. Compilers unroll a short constant loop, which costs registers.
 void multiply_all(uint depth) {
-    uint octet = 0;
+    uint vec8 = 0;
     [[dont_unroll]] do {
-        multiply_channels(depth, octet);
-        octet += depth * K / 8;
-    } while (depth < FRAGMENTS && octet < octets(x));
+        multiply_channels(depth, vec8);
+        vec8 += depth * K / 8;
+    } while (depth < FRAGMENTS && vec8 < vec8s(x));
 }
 
-// The first's results take the place of its input.
+// Activates the first convolution's sums, and stages them in place of its input.
 void restage() {
     [[unroll]] for (uint j = 0; j < ACROSS; j++) {
         [[unroll]] for (uint i = 0; i < DOWN; i++) {
@@ -61,7 +63,7 @@ void restage() {
     }
 }
 
-// Beyond the clip, the second reads zeros.
+// Zeroes the staged rows that lie outside the clip, as the second convolution's padding.
 void clear_outside() {
     int row = first_step - int(SECOND_TAPS / 2);
     if (SECOND_TAPS == 1 || (row >= 0 && row + int(POSITIONS) <= clip_rows(x))) return;
@@ -72,7 +74,7 @@ void clear_outside() {
 }
 
 void main() {
-    if (!find_tile(OUTPUTS, TILE_OCTETS, first_step, first_column)) return;
+    if (!find_tile(OUTPUTS, TILE_VEC8S, first_step, first_column)) return;
     prefetch(0);
     find_subgroup();
     begin_product(TAPS, SPREAD, first_at() + 6 * BLOCK, DEPTHWISE ? 1 : FRAGMENTS);
@@ -86,7 +88,7 @@ void main() {
     barrier();
 
     restage();
-    begin_product(SECOND_TAPS, 1, kernel_at(), FRAGMENTS);
+    begin_product(SECOND_TAPS, 1, w_start(), FRAGMENTS);
     clear_outside();
     barrier();
     multiply_all(SECOND_DEPTH);

@@ -4,19 +4,19 @@ from functools import partial
 
 import pytest
 
-from vocoder.executors.cpu.crew import run_steps
+from vocoder.executors.cpu.threads import run_steps
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_a_step_ends_before_the_next_begins(threads):
     sizes, done = [3, 1, 0, 20, 2, 9], []
 
-    def task(step):
+    def call(step):
         time.sleep(0.001)
         done.append(step)
 
     with ThreadPoolExecutor(threads) as pool:
-        run_steps([[partial(task, step)] * size for step, size in enumerate(sizes)], pool)
+        run_steps([[partial(call, step)] * size for step, size in enumerate(sizes)], pool)
     assert done == [step for step, size in enumerate(sizes) for _ in range(size)]
 
 

@@ -11,9 +11,8 @@ import numpy as np
 
 from vocoder.common.arrays import Array, Floats
 from vocoder.executors.cpu.conv import FEW_WEIGHTS, conv_kernel, phase_biases
-from vocoder.executors.cpu.kernel import CACHED_VALUES, PACKING_ROWS, Kernel
+from vocoder.executors.cpu.kernel import CACHED_VALUES, PACKING_ROWS, Kernel, sliding_rows
 from vocoder.executors.cpu.matrix import empty_matrix
-from vocoder.executors.cpu.rows import windows
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Conv
 
@@ -43,7 +42,7 @@ def best_tile(op: Conv) -> int | None:
     return min(costs, key=costs.__getitem__)
 
 
-def spectral_conv(node: Node, op: Conv, size: int) -> Kernel:
+def toom_cook_conv(node: Node, op: Conv, size: int) -> Kernel:
     taps, width, _ = op.weight.shape
     forward, of_weights, inverse = _transforms(size, taps)
     planes, hop, dilation = len(forward), len(inverse), op.stencil.dilation
@@ -57,11 +56,11 @@ def spectral_conv(node: Node, op: Conv, size: int) -> Kernel:
     def multiply(x: Floats, y: Floats, channels: slice) -> None:
         # A dilated convolution is a plain one on `dilation` interleaved clips, here side by side.
         tiles = len(y) // (hop * dilation)
-        spectra = np.empty((planes, tiles, dilation * width), np.float32)
-        stretches = windows(x.reshape(-1, dilation * width), tiles, hop, size)
-        np.matmul(forward, stretches, out=spectra.swapaxes(0, 1))
+        evaluated = np.empty((planes, tiles, dilation * width), np.float32)
+        stretches = sliding_rows(x.reshape(-1, dilation * width), tiles, hop, size)
+        np.matmul(forward, stretches, out=evaluated.swapaxes(0, 1))
         mixed = np.empty((planes, tiles * dilation, y.shape[1]), np.float32)
-        mixers.multiply(spectra.reshape(planes, -1, width), mixed, channels)
+        mixers.multiply(evaluated.reshape(planes, -1, width), mixed, channels)
         mixed[0] += bias[:, channels].ravel()  # the point 1, which every row gets in full
         np.matmul(inverse, mixed.reshape(planes, tiles, -1).swapaxes(0, 1), out=y.reshape(tiles, hop, -1))
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import values, weight
-from vocoder.executors.cpu import spectral
+from vocoder.executors.cpu import toom_cook
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
@@ -15,7 +15,7 @@ from vocoder.mel.extract import speech_like_mel
 
 
 def assert_tiles_equal_direct(conv, frames):
-    assert spectral.best_tile(conv.op)
+    assert toom_cook.best_tile(conv.op)
     naive = Graph((conv + values(1, conv.channels)).leaky(0.1))
     x = values(naive.nodes[0].channels, frames)
     tiled = CpuExecutor(fuse(naive)[0], fast=True)
@@ -38,20 +38,20 @@ def test_it_equals_direct_transposed_convolution(stride, frames):
     assert_tiles_equal_direct(conv, frames)
 
 
-@pytest.mark.parametrize("size", spectral.TILE_SIZES)
+@pytest.mark.parametrize("size", toom_cook.TILE_SIZES)
 def test_every_tile_size_is_exact(size):
     for taps in range(2, size):
-        forward, of_weights, inverse = spectral._transforms(size, taps)
+        forward, of_weights, inverse = toom_cook._transforms(size, taps)
         x, w = values(size, 1)[:, 0], values(taps, 1)[:, 0]
         assert np.allclose(inverse @ ((forward @ x) * (of_weights @ w)), np.correlate(x, w), atol=1e-4)
         assert (inverse[:, 0] == 1).all()  # the bias relies on it
 
 
-def test_windows_of_a_trained_model_equal_the_whole(data):
-    """Each window has tiles of its own, and trained weights amplify their rounding."""
+def test_chunks_of_a_trained_model_equal_the_whole(data):
+    """Each chunk has tiles of its own, and trained weights amplify their rounding."""
     definition = ModelSource(data / "hifigan-lj-v2").define()
     executor = CpuExecutor(fuse(definition.graph)[0], fast=True)
     mel = speech_like_mel(definition.architecture.recipe, 120)
     whole = executor.run_clip(mel)
-    executor.window_frames = executor.context.margin + 33
+    executor.chunk_frames = executor.context.margin + 33
     assert snr(whole, executor.run_clip(mel)) >= 90

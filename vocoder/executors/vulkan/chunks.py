@@ -1,4 +1,4 @@
-"""Groups pieces into windows, each one submission to the GPU."""
+"""Groups pieces into chunks, each one submission to the GPU."""
 
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
@@ -11,19 +11,19 @@ from vocoder.graph.node import Node
 
 
 class Shape(NamedTuple):
-    """Upper bounds on a window, rounded so that many windows share one recording."""
+    """Upper bounds on a chunk, rounded so that many chunks share one command buffer."""
 
     frames: int  # in any piece
     wanted: int  # output frames of any piece
     pieces: int
-    part: int = 0  # if set, convolutions take this many frames at a time, on the shaders of so short a clip
+    part: int = 0  # if set, convolutions run this many frames at a time, to test a short clip's shaders
 
     @classmethod
-    def of(cls, window: Sequence[Piece], context: Context) -> "Shape":
+    def of(cls, chunk: Sequence[Piece], context: Context) -> "Shape":
         frames = wanted = 0
-        for piece in window:
+        for piece in chunk:
             frames, wanted = max(frames, piece.frames), max(wanted, len(context.wanted_frames(piece)))
-        return cls(round_up(frames + context.overhang), round_up(wanted), round_up(len(window)))
+        return cls(round_up(frames + context.overhang), round_up(wanted), round_up(len(chunk)))
 
     def rows(self, node: Node, context: Context) -> int:
         """The most rows of `node` that a piece computes."""
@@ -40,24 +40,24 @@ def round_up(count: int) -> int:
 
 
 def room(frames: int, longest: int, context: Context) -> int:
-    """Frames of a window's capacity that a piece takes. Attention pads every clip to the longest."""
+    """Frames of a chunk's capacity that a piece takes. Attention pads every clip to the longest."""
     if context.divisible:
         return frames + context.overhang
     return padded_keys(round_up(longest + context.overhang))
 
 
-def fill_windows(pieces: Sequence[Piece], context: Context, capacity: int) -> Iterator[list[Piece]]:
-    """Longest first, since every piece of a window gets the grid of the longest one."""
+def fill_chunks(pieces: Sequence[Piece], context: Context, capacity: int) -> Iterator[list[Piece]]:
+    """Longest first, since every piece of a chunk gets the grid of the longest one."""
     first, *others = sorted(pieces, key=attrgetter("frames"), reverse=True)
-    window, used = [first], room(first.frames, first.frames, context)
+    chunk, used = [first], room(first.frames, first.frames, context)
     for piece in others:
         if (
-            used + room(piece.frames, window[0].frames, context) > capacity
-            or len(window) == MAX_PIECES
-            or 4 * (piece.frames + context.overhang) < window[0].frames
+            used + room(piece.frames, chunk[0].frames, context) > capacity
+            or len(chunk) == MAX_PIECES
+            or 4 * (piece.frames + context.overhang) < chunk[0].frames
         ):
-            yield window
-            window, used = [], 0
-        window.append(piece)
-        used += room(piece.frames, window[0].frames, context)
-    yield window
+            yield chunk
+            chunk, used = [], 0
+        chunk.append(piece)
+        used += room(piece.frames, chunk[0].frames, context)
+    yield chunk

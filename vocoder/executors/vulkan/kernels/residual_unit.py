@@ -6,42 +6,41 @@ import numpy as np
 
 from vocoder.common.arrays import Array, Floats
 from vocoder.executors.vulkan.kernels import tiles
-from vocoder.executors.vulkan.kernels.conv import FusedConv, tiles_down
-from vocoder.executors.vulkan.kernels.conv_weights import in_fragments, scale_for
+from vocoder.executors.vulkan.kernels.conv import FusedConv, in_fragments, scale_for, tiles_down
 from vocoder.executors.vulkan.kernels.kernel import F16, Kernel, Launch, Target, ceil_div, joined
 from vocoder.graph.node import Node
 from vocoder.graph.ops import Snake, Unary
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ConvChain(FusedConv):
-    """A convolution with another in front. Its stencil is that of both, and its input is the first's."""
+class ResidualUnit(FusedConv):
+    """The inherited fields describe the second convolution, but the stencil covers both."""
 
     first_weight: Floats  # [taps, in, out], or [taps, channels] if it is depthwise
     first_bias: Floats
     first_dilation: int
-    between: Unary | Snake  # the former is a leaky ReLU with a slope from -1 to 1
+    between: Unary | Snake  # a Unary is a leaky ReLU with a slope from -1 to 1
 
     @property
     def products(self) -> int:
         return self.weight.size + self.first_weight.size
 
     @property
-    def layer(self) -> tiles.Chain:
+    def layer(self) -> tiles.Unit:
         spread = self.first_dilation // self.stencil.dilation
         channels, depthwise = len(self.first_bias), self.first_weight.ndim == 2
-        return tiles.Chain(channels, len(self.first_weight), spread, len(self.weight), depthwise)
+        return tiles.Unit(channels, len(self.first_weight), spread, len(self.weight), depthwise)
 
 
-def conv_chain(node: Node, op: ConvChain, target: Target) -> Kernel:
+def residual_unit(node: Node, op: ResidualUnit, target: Target) -> Kernel:
     layer, matrices = op.layer, target.matrices_for(F16)
     assert matrices
     scale, first_scale = scale_for(op.weight), scale_for(op.first_weight)
     constants = op.constants() | {"FIRST_SNAKE": isinstance(op.between, Snake)}
 
     def launch(rows: int, pieces: int) -> Launch:
-        tile = tiles.chain_tile(layer, rows, pieces, target.capabilities)
-        shader = target.product_shader("conv_chain.matrix", node, **constants | tile.chain_constants(layer))
+        tile = tiles.unit_tile(layer, rows, pieces, target.capabilities)
+        shader = target.product_shader("residual_unit.matrix", node, **constants | tile.unit_constants(layer))
         return Launch(shader, tiles_down(rows, layer.outputs(tile), op.stencil.dilation))
 
     def weights() -> Array:
