@@ -34,6 +34,9 @@ MODEL_GROUPS = {
     "streaming_model": [name for name in SMALL_MODELS if name != "wavtokenizer"],
     "small_codec": ["dac, odd", "snac", "vocos, encodec", "wavtokenizer"],
 }
+MODEL_GROUPS["small_mel_model"] = [
+    name for name in SMALL_MODELS if not name.startswith(("dac", "snac", "vocos, encodec", "wavtokenizer"))
+]
 
 
 def pytest_generate_tests(metafunc):

@@ -1,7 +1,7 @@
 """Chunks, streams and batches against one whole pass, for every family on both executors."""
 
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -295,3 +295,12 @@ def test_a_model_with_two_channels(seeded):
         assert_same(np.stack([audio] * 3), stereo.decode(np.stack([mel] * 3)))
         assert_same(audio, stereo.decode_batch([mel])[0])
         assert_same(audio, np.hstack([stream.push(mel[:, :20]), stream.push(mel[:, 20:]), stream.flush()]))
+
+
+def test_a_value_that_is_not_finite_is_refused_wherever_it_lies(start, define, small_mel_model):
+    with start(define(small_mel_model)) as model:
+        for value, frame, scale in product([np.nan, np.inf, -np.inf], [0, 1, 9], ["auto", "as-is"]):
+            mels = model.takes.example(10, (2,))
+            mels[1, 5, frame] = value
+            with pytest.raises(VocoderError, match=f"item 1: frame {frame} holds NaN or infinity"):
+                model.decode(mels, layout="bands-first", mel_scale=scale)

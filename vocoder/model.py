@@ -138,10 +138,11 @@ class Vocoder:
         `lengths` gives each item's frames. Its padding is then ignored, and its audio ends in zeros.
         `seed` picks the noise of a model that adds some.
         """
-        clips, shape, frames = self.takes.batch(mel, InputOptions(layout, mel_scale, seed), lengths)
+        options = InputOptions(layout, mel_scale, seed, check_finite=False)
+        clips, shape, frames = self.takes.batch(mel, options, lengths)
         try:
             audio = np.empty((len(clips), self.samples(frames), self.channels), np.float32)
-            self._fill([clip.read() for clip in clips], audio)
+            self.engine.run([self._request(c.read(), audio[i], c.name) for i, c in enumerate(clips)])
         except MemoryError as error:
             raise self._explained(error) from None
         return (
@@ -170,7 +171,7 @@ class Vocoder:
         try:
             lengths = padded_frames or map(self.engine.graph.frames, clips)
             outs = [np.empty((self.samples(frames), self.channels), np.float32) for frames in lengths]
-            self._fill(clips, outs)
+            self.engine.run(list(map(self._request, clips, outs)))
         except MemoryError as error:
             raise self._explained(error) from None
         return outs
@@ -193,14 +194,12 @@ class Vocoder:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _fill(self, clips: list[Features], outs: Iterable[Floats]) -> None:
-        pieces = []
-        for features, out in zip(clips, outs, strict=True):
-            frames = self.engine.graph.frames(features)
-            if (end := self.samples(frames)) < len(out):
-                out[end:] = 0
-            pieces.append(Piece(features, frames, 0, out[:end]))
-        self.engine.run(pieces)
+    def _request(self, features: Features, out: Floats, name: str = "input") -> Piece:
+        """Whatever `out` holds beyond the clip's samples becomes silence."""
+        frames = self.engine.graph.frames(features)
+        if (end := self.samples(frames)) < len(out):
+            out[end:] = 0
+        return Piece(features, frames, 0, out[:end], name)
 
     def _explained(self, error: MemoryError) -> Exception:
         if self.streams:

@@ -25,6 +25,7 @@ class Piece:
     frames: int
     start: int
     out: Floats
+    name: str = "input"  # of the clip, for messages
 
 
 class Context:

@@ -24,13 +24,15 @@ MAX_CLIPS = 100_000
 _WEIGHT_NAME = re.compile(r".*\.(weight|weight_v|original1)")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class InputOptions:
     layout: Layout = "auto"
     mel_scale: MelScale = "auto"
     seed: int = 0  # of the noise that a model adds
     key: str | None = None  # the input's name among a file's arrays
     neighbours: tuple[Path, ...] = ()  # other files of the same job, whose layout settles a square mel's
+    # False saves a pass over a long mel. NaN and infinity then reach the output, where the engine finds them.
+    check_finite: bool = True
 
     def __post_init__(self) -> None:
         if self.layout not in LAYOUTS:
@@ -133,6 +135,14 @@ class InputKind(ABC):
     def probe_clips(self, frames: int) -> list[Features]:
         """The clips that a precision is tested on."""
         return [self.example_features(frames)]
+
+
+def require_finite(values: Array, name: str, first_frame: int = 0) -> None:
+    if not (finite := np.isfinite(values)).all():
+        raise VocoderError(
+            f"{name}: frame {first_frame + finite.all(axis=0).argmin()} holds NaN or infinity. "
+            "Check what produced it; a log needs a floor, such as log(max(x, 1e-5))."
+        )
 
 
 def batch_items(

@@ -1,6 +1,5 @@
 """Mels as a model's input: from a caller, a file or a pipe to checked float32 [bands, frames]."""
 
-import math
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -27,6 +26,7 @@ from vocoder.inputs.kind import (
     Layout,
     batch_items,
     refuse_checkpoint,
+    require_finite,
     stored_lengths,
 )
 from vocoder.mel import plausibility
@@ -82,11 +82,11 @@ class Mels(InputKind):
         return self._batch(source, options, lengths, str(path), ours=bool(recipe)).clips
 
     def feed(self, options: InputOptions) -> "MelFeed":
-        return MelFeed(self, options.mel_scale, "mel")
+        return MelFeed(self, options, "mel")
 
     def listen(self, pipe: BinaryIO, options: InputOptions, most_frames: int) -> Iterator[Features]:
         """The features of whatever has arrived on stdin."""
-        feed, frames = MelFeed(self, options.mel_scale, "stdin"), 0
+        feed, frames = MelFeed(self, options, "stdin"), 0
         opening = None if options.mel_scale == "as-is" else np.empty((self.bands, 0), np.float32)
         for block in read_frames(pipe, self.bands, most_frames):
             features = feed.accept(block, frames)
@@ -138,7 +138,7 @@ class Mels(InputKind):
             return block if bands_first else block.T
 
         def blocks(index: tuple[int, ...], item: str, frames: int, size: int) -> Iterator[Features]:
-            feed = MelFeed(self, options.mel_scale, item, ours)
+            feed = MelFeed(self, options, item, ours)
             for start in range(0, frames, size):
                 yield feed.convert(read(index, start, min(start + size, frames)), start)
 
@@ -177,9 +177,10 @@ class Mels(InputKind):
 class MelFeed:
     """Converts and checks one clip, whole or in consecutive blocks. It warns at most once."""
 
-    def __init__(self, takes: Mels, scale: MelScale, name: str, ours: bool = False) -> None:
+    def __init__(self, takes: Mels, options: InputOptions, name: str, ours: bool = False) -> None:
         """`ours` says that `vocoder mel` made the clip, which leaves only its audio's units in doubt."""
-        self._takes, self._scale, self._name, self._ours = takes, scale, name, ours
+        self._takes, self._name, self._ours = takes, name, ours
+        self._scale, self._check_finite = options.mel_scale, options.check_finite
         self._opening: list[Floats] = []  # the first blocks, until there are enough frames for a doubt
 
     def accept(self, push: Any, first_frame: int) -> Features:
@@ -192,14 +193,10 @@ class MelFeed:
         """A mel can end anywhere."""
 
     def convert(self, mel: Floats, first_frame: int) -> Features:
-        # The sum of squares is the quickest pass over the values, and is finite only if they all are.
-        values = mel.ravel("K")
-        if not math.isfinite(np.vdot(values, values)) and not (finite := np.isfinite(mel)).all():
-            raise VocoderError(
-                f"{self._name}: frame {first_frame + finite.all(axis=0).argmin()} holds NaN or infinity. "
-                "Check what produced it; a log needs a floor, such as log(max(x, 1e-5))."
-            )
-        if mel.size and self._scale not in ("auto", "as-is"):
+        declared = self._scale not in ("auto", "as-is")
+        if self._check_finite or declared:  # rescaling would hide minus infinity
+            require_finite(mel, self._name, first_frame)
+        if mel.size and declared:
             if self._scale == "linear" and mel.min() < 0:
                 raise VocoderError(
                     f"{self._name}: it has negative values, so it is not linear. Check --mel-scale."
@@ -211,6 +208,8 @@ class MelFeed:
 
     def _judge(self, mel: Floats, first_frame: int, recipe: MelRecipe) -> None:
         profile = Profile(mel, recipe, self._scale)
+        if not profile.finite:
+            require_finite(mel, self._name, first_frame)
         if fault := profile.fault_of_units() if self._ours else profile.fault():
             read_as = "" if self._scale == "auto" else f"read as {self._scale}, "
             raise VocoderError(

@@ -93,7 +93,7 @@ def is_scrambled(mel: Floats) -> bool:
 
 
 class Profile:
-    """Statistics of about SAMPLE_FRAMES frames of a finite [bands, frames] mel, in natural logs."""
+    """Statistics of about SAMPLE_FRAMES frames of a [bands, frames] mel, in natural logs."""
 
     def __init__(self, mel: Floats, recipe: MelRecipe, declared: MelScale = "auto") -> None:
         """`declared` is the scale that the mel has been converted from."""
@@ -103,15 +103,15 @@ class Profile:
         frames = mel.T[step // 2 :: step].copy()
         self._sample = frames.T
         self._low, self._high = (frames.item(at) * self._unit for at in (frames.argmin(), frames.argmax()))
+        self.finite = math.isfinite(self._low - self._high)  # if not, the rest means nothing
         # Each band counts for at most full scale, so that a stray value or one loud tone decides nothing.
         full_scale, weights = _band_powers(recipe)
         logs = np.minimum(frames, full_scale)
         if self._low < _LEAST_LN:
             np.maximum(logs, _LEAST_LN / self._unit, out=logs)
         logs *= 2 * self._unit
-        powers = np.exp(logs, out=logs).dot(weights)
-        powers.sort()
-        self._level = 10 * math.log10(powers.item(len(powers) * 3 // 4) + 1e-30)
+        powers = sorted(np.exp(logs, out=logs).dot(weights).tolist())
+        self._level = 10 * math.log10(powers[len(powers) * 3 // 4] + 1e-30)
 
     @cached_property
     def _values(self) -> Array:
@@ -132,7 +132,7 @@ class Profile:
             return self._described(self._advice("log10"))
         if self._recipe.log == "log10" and self._rests_on(_LN_FLOOR * _LN_10):
             return self._described(self._advice("ln"))
-        if self._rests_on(_LN_FLOOR) and self._is_quiet_for_vocos():
+        if self._is_quiet_for_vocos() and self._rests_on(_LN_FLOOR):
             return self._described(_AREA_NORMALISED)
         return None
 
@@ -205,10 +205,13 @@ class Profile:
 
         A predicted mel is smooth, but spreads wide.
         """
-        values = self._values
-        if values.mean() < -3.6 or self._roughness() > 0.42 or values.mean(axis=0).std() < 0.15:
+        mean = float(self._sample.sum()) / self._sample.size * self._unit
+        if mean < -3.6 or (abs(mean) >= 0.15 and self._high >= 1.2):  # which settles nearly every real mel
             return None
-        if self._is_normalised() and abs(values.mean()) < 0.15:
+        values = self._values
+        if self._roughness() > 0.42 or values.mean(axis=0).std() < 0.15:
+            return None
+        if self._is_normalised() and abs(mean) < 0.15:
             return "it has little contrast, like a normalised mel. If it is one, undo that"
         if self._recipe.log == "ln" and values.std() < 1.35 and self._mel.max() < 1.2:
             return "it has little contrast: " + self._advice("log10")

@@ -14,6 +14,7 @@ from vocoder.executors.cpu.threads import blas
 from vocoder.executors.executor import Executor, PrecisionRequest
 from vocoder.graph.context import Piece
 from vocoder.graph.rules import fuse
+from vocoder.inputs.kind import require_finite
 from vocoder.loading.definition import Definition
 
 if TYPE_CHECKING:
@@ -103,8 +104,13 @@ class Engine:
 
     def _run(self, requests: Sequence[Piece]) -> None:
         failed = self.executor.run(requests)
+        if not failed:
+            return
+        for request in requests:  # an input that is not finite is no overflow
+            for values in request.features.values():
+                require_finite(values, request.name)
         precision = self.executor.precision
-        if failed and self.gpu and precision != "fp32":
+        if self.gpu and precision != "fp32":
             if self._asked_precision != "auto":
                 raise VocoderError(
                     f"{self._name}: this input overflows {precision}. Use --precision auto or fp32."

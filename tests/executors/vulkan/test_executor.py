@@ -79,8 +79,8 @@ def test_a_slow_gpu_gets_many_short_submissions(gpu, model, monkeypatch, on_gpu)
     monkeypatch.setattr("vocoder.executors.vulkan.executor.FLOPS_PER_CORE", 1e7 / gpu.capabilities.cores)
     with on_gpu(graph, gpu) as executor:
         assert snr(expected, executor.run_clip(mel)) > 90
-        recordings = executor.workspace_for([]).slots[0]._recordings.values()
-        assert min(len(commands._submissions) for commands in recordings) >= 10
+        recorded = executor.workspace_for([]).slots[0]._recorded.values()
+        assert min(len(commands._submissions) for commands in recorded) >= 10
 
 
 def refuse_allocations(monkeypatch, above):

@@ -71,7 +71,8 @@ class FusedConv(Conv):
         stencil, slope = self.stencil, self.activation.slope if isinstance(self.activation, Unary) else 1
         factors = map(float, (self.input_slope, slope, 1 / scale))
         residual, gate, *_ = (*node.inputs[1:], ABSENT, ABSENT)
-        addresses = (Scratch(node.inputs[1]) if self.residual_kept else residual, gate, Scratch(node))
+        kept = Scratch(node) if self.keeps_sum else ABSENT
+        addresses = (Scratch(node.inputs[1]) if self.residual_kept else residual, gate, kept)
         return (stencil.dilation, stencil.left, stencil.up, stencil.trim, *factors, *addresses)
 
     def parameters(self, node: Node) -> Array:
