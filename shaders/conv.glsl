@@ -12,10 +12,11 @@
 #define CONV_ARGUMENTS
 #endif
 #define ARGUMENTS \
-    int dilation, left, up, trim; float input_slope, slope, scale; \
-    uint residual_at, gate_at, kept_at; CONV_ARGUMENTS
+    int dilation, left, up, trim; float input_slope, slope, scale, terms_scale; \
+    uint residual_at, gate_at, others_at[2], kept_at; CONV_ARGUMENTS
 #include "kernel.glsl"
 #include "activation.glsl"
+#include "host.glsl"
 
 layout(constant_id = 10) const uint TAPS = 3;
 layout(constant_id = 6) const bool SNAKE = false;  // in place of an ACTIVATION
@@ -24,6 +25,7 @@ layout(constant_id = 67) const bool MAY_ADD = true;  // there is a residual, unl
 layout(constant_id = 61) const bool KEEPS_SUM = false;
 // sum * scale + bias is multiplied by one fp32 value for each row, at gate_at.
 layout(constant_id = 62) const bool GATED = false;
+layout(constant_id = 63) const bool TO_HOST = false;  // y has one channel, and goes to the host
 
 layout(constant_id = 8) const bool LEAKY_INPUT = true;
 layout(constant_id = 9) const bool SNAKE_INPUT = false;  // for the matrix kernels alone
@@ -109,5 +111,7 @@ void finish(uint position, Vec8 sum, Stored residual) {
     if (KEEPS_SUM && wanted(position)) store(kept_at + offset(position), sum);
     sum = SNAKE ? snake(sum, own.snake[0], own.snake[1]) : activate(sum, slope, own.vec8);
     if (MAY_ADD && !KEEPS_SUM) sum += unpack(Y_TYPE, residual);
-    if (wanted(position)) store(y.at + offset(position), sum);
+    if (!wanted(position)) return;
+    if (TO_HOST) emit(first_row() + int(own_row(position)), 0, sum[0][0]);
+    else store(y.at + offset(position), sum);
 }

@@ -6,7 +6,10 @@ const uint PITCH = DOWN * BLOCK | 1, PLANE = (STAGED + DOWN - 1) / DOWN * PITCH;
 // An invocation keeps to one vec8 of the block, and takes every SWEEP-th position.
 const uint SWEEP = THREADS / BLOCK, FETCHES = (STAGED + SWEEP - 1) / SWEEP;
 
-Stored ahead[FETCHES];  // the next block, in registers until stage() stores it
+// The input is terms_scale times the sum of up to three tensors: x, and those at others_at.
+layout(constant_id = 34) const uint TERMS_IN = 1;
+
+Stored ahead[FETCHES], others_ahead[2 * FETCHES];  // the next block, in registers until stage() stores it
 
 uint input_position() { return gl_LocalInvocationID.x / BLOCK; }
 uint input_vec8() { return gl_LocalInvocationID.x % BLOCK; }
@@ -26,9 +29,18 @@ void prefetch(uint first_vec8) {
         bool inside = has_fetch(i) && uint(row) < rows;
         if (EDGE != ZERO) ahead[i] = fetch_input(row, has_fetch(i) ? vec8 : vec8s(x));
         else ahead[i] = inside ? fetch(X_TYPE, at) : NOTHING;
+        if (TERMS_IN > 1) others_ahead[2 * i] = inside ? fetch(X_TYPE, at + (others_at[0] - x.at)) : NOTHING;
+        if (TERMS_IN > 2) others_ahead[2 * i + 1] = inside ? fetch(X_TYPE, at + (others_at[1] - x.at)) : NOTHING;
         row += int(SWEEP) * dilation;
         at += SWEEP * dilation * row_pitch(X_TYPE, x);
     }
+}
+
+Stored summed(uint i) {
+    if (TERMS_IN == 1) return ahead[i];
+    Vec8 sum = unpack(X_TYPE, ahead[i]) + unpack(X_TYPE, others_ahead[2 * i]);
+    if (TERMS_IN > 2) sum += unpack(X_TYPE, others_ahead[2 * i + 1]);
+    return pack(X_TYPE, sum * terms_scale);
 }
 
 // In fp16 arithmetic, leaky() takes a third of the instructions. The slope is at most 1.
@@ -48,7 +60,7 @@ uint staged_at(uint position) { return position % DOWN * BLOCK + position / DOWN
 void stage() {
     [[unroll]] for (uint i = 0; i < FETCHES; i++) {
         uint at = staged_at(input_position() + i * SWEEP % DOWN) + i * SWEEP / DOWN * PITCH + input_vec8();
-        Stored value = activated(ahead[i]);
+        Stored value = activated(summed(i));
         if (has_fetch(i) && HALVES == 1) scratch[at] = value.low;
         if (has_fetch(i) && HALVES == 2) {
             Vec8 high = high_half(value);

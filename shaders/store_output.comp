@@ -8,7 +8,5 @@ void main() {
     int row = first_row() + int(thread_index() / y.channels);
     uint channel = thread_index() % y.channels;
     if (row >= end_row()) return;
-    float value = load(X_TYPE, x, row, channel / 8)[channel / 4 % 2][channel % 4];
-    host[uint(piece.base * y.rate + row) * y.channels + channel] = value;
-    if (not_finite(vec4(value)).x) failed[gl_WorkGroupID.z] = 1;
+    emit(row, channel, load(X_TYPE, x, row, channel / 8)[channel / 4 % 2][channel % 4]);
 }

@@ -78,7 +78,7 @@ def _starter() -> Entry:
     settings = read_config(config)
     megabytes = round(checkpoint.stat().st_size / 1e6)
     return Entry(
-        "starter", "BigVGAN", "see its card", checkpoint.name, settings, config.name, megabytes, folder=folder
+        "starter", "BigVGAN", "MIT", checkpoint.name, settings, config.name, megabytes, folder=folder
     )
 
 

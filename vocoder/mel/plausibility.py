@@ -100,8 +100,7 @@ class Profile:
         self._mel, self._recipe, self._declared = mel, recipe, declared
         self._unit = _LOG_UNITS[recipe.log]
         step = max(1, mel.shape[1] // SAMPLE_FRAMES)
-        frames = mel.T[step // 2 :: step].copy()
-        self._sample = frames.T
+        self._sample = frames = np.ascontiguousarray(mel[:, step // 2 :: step])
         self._low, self._high = (frames.item(at) * self._unit for at in (frames.argmin(), frames.argmax()))
         self.finite = math.isfinite(self._low - self._high)  # if not, the rest means nothing
         # Each band counts for at most full scale, so that a stray value or one loud tone decides nothing.
@@ -110,7 +109,7 @@ class Profile:
         if self._low < _LEAST_LN:
             np.maximum(logs, _LEAST_LN / self._unit, out=logs)
         logs *= 2 * self._unit
-        powers = sorted(np.exp(logs, out=logs).dot(weights).tolist())
+        powers = sorted(weights.dot(np.exp(logs, out=logs)).tolist())
         self._level = 10 * math.log10(powers[len(powers) * 3 // 4] + 1e-30)
 
     @cached_property
@@ -246,4 +245,4 @@ def _band_powers(recipe: MelRecipe) -> tuple[Floats, Floats]:
     gain_times_peak[gain_times_peak == 0] = np.inf  # a band so narrow that it holds no FFT bin
     powers = 2 / (recipe.n_fft * max(1, np.square(hann_window(recipe)).sum()) * gain_times_peak)
     full_scale = -np.log(np.maximum(powers, 1e-30)) / 2 / _LOG_UNITS[recipe.log]
-    return full_scale.astype(np.float32), powers.astype(np.float32)
+    return full_scale.astype(np.float32)[:, None], powers.astype(np.float32)

@@ -42,6 +42,7 @@ def unit(x, edge="zero", second_taps=3, second_dilation=1, slope=0.1):
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
+        ("convolution of a mean, to audio", {"input sum", "conv to host"}),
         ("convolution times noise", {"noise gate"}),
         ("residual unit", {"residual unit"}),
         ("residual unit, undilated", {"residual unit"}),
@@ -120,5 +121,5 @@ def test_the_fp16_fusions_hold_in_chunks_and_ragged_batches(gpu, on_gpu):
     mean = (unit(unit(x), second_taps=1) + unit(x, slope=0.3)) * 0.5
     naive = Graph(layers.conv(mean.leaky(0.1), weight(1, 11, 7)).unary("tanh"))
     with on_gpu(fuse(naive)[0], gpu, "fp16") as executor:
-        assert executor.fusions == {"residual unit": 3}
+        assert executor.fusions == {"residual unit": 3, "input sum": 1, "conv to host": 1}
         assert_holds_when_cut(executor, naive, (301, 170, 97, 9, 8, 3, 1), 50)

@@ -17,6 +17,7 @@ from vocoder.graph.context import Piece
 from vocoder.graph.node import Node
 
 MAX_RECORDED = 64
+PAGE_VALUES = 1024
 SUBMISSION_SECONDS = 2.0  # at most: after that, the system's watchdog resets the GPU
 PIECE = struct.Struct("4i")  # as in shaders/kernel.glsl
 # Commands are recorded for a rounded number of pieces. This entry makes the surplus ones compute no rows.
@@ -101,6 +102,8 @@ class Slot:
         running, self._running = self._running, []
         if not running:
             return []
+        for piece, _ in running:
+            piece.out[::PAGE_VALUES] = 0  # new memory faults in now, while the GPU is still working
         self._fence.wait()
         for piece, first in running:
             piece.out[...] = self._outputs[first : first + len(piece.out)]

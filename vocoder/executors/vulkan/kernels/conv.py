@@ -38,20 +38,23 @@ SCALED_EXPONENT = 13
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FusedConv(Conv):
-    """Its inputs are x, then the residual if there is one, and then the gate."""
+    """Its inputs are the terms of x, then the residual if there is one, and then the gate."""
 
+    terms: int = 1  # x is their sum times `terms_scale`. Only the matrix kernel takes several
+    terms_scale: float = 1.0
     before: Snake | None = None  # acts on x
     gated: bool = False  # conv + bias is multiplied by one fp32 channel
     # The activation, a snake, comes after the residual, and the sum before it is stored as scratch.
     keeps_sum: bool = False
-    residual_kept: bool = False  # the residual is the sum that the second input keeps
+    residual_kept: bool = False  # the residual is the sum that its node keeps
+    to_host: bool = False  # it writes the graph's output, of one channel, straight to the host
 
     @classmethod
     def of(cls, op: Conv, **changes: Any) -> Self:
         return cls(**vars(op) | changes)
 
     def reads(self, index: int) -> Stencil:
-        return POINTWISE if index else self.stencil
+        return self.stencil if index < self.terms else POINTWISE
 
     def constants(self) -> dict[str, int]:
         return {
@@ -62,6 +65,8 @@ class FusedConv(Conv):
             "SNAKE_INPUT": bool(self.before),
             "LEAKY_INPUT": self.input_slope != 1,
             "UPSAMPLES": self.stencil.up > 1,
+            "TERMS_IN": self.terms,
+            "TO_HOST": self.to_host,
             "GATED": self.gated,
             "KEEPS_SUM": self.keeps_sum,
         }
@@ -69,10 +74,12 @@ class FusedConv(Conv):
     def arguments(self, node: Node, scale: float) -> tuple[Argument, ...]:
         """The push constants. The packed weights are `scale` times the true ones."""
         stencil, slope = self.stencil, self.activation.slope if isinstance(self.activation, Unary) else 1
-        factors = map(float, (self.input_slope, slope, 1 / scale))
-        residual, gate, *_ = (*node.inputs[1:], ABSENT, ABSENT)
+        factors = map(float, (self.input_slope, slope, 1 / scale, self.terms_scale))
+        second, third, *_ = (*node.inputs[1 : self.terms], ABSENT, ABSENT)
+        residual, gate, *_ = (*node.inputs[self.terms :], ABSENT, ABSENT)
         kept = Scratch(node) if self.keeps_sum else ABSENT
-        addresses = (Scratch(node.inputs[1]) if self.residual_kept else residual, gate, kept)
+        read = Scratch(node.inputs[self.terms]) if self.residual_kept else residual
+        addresses = (read, gate, second, third, kept)
         return (stencil.dilation, stencil.left, stencil.up, stencil.trim, *factors, *addresses)
 
     def parameters(self, node: Node) -> Array:
@@ -90,7 +97,7 @@ def conv(node: Node, plain: Conv, target: Target, scale: float | None = None) ->
     inputs, halves = 8 * vec8s(op.weight.shape[1]), 2 if storage == F32 else 1
     layer = tiles.Layer(stencil.taps, inputs, columns, halves, pairable=storage == F16)
     # Whether there is a residual is decided at run time where that lets two layers share a shader.
-    may_add = len(node.inputs) > 1 or not (op.activation or stencil.up > 1)
+    may_add = len(node.inputs) > op.terms or not (op.activation or stencil.up > 1)
     constants = op.constants() | {"TAPS": stencil.taps, "MAY_ADD": may_add}
 
     if matrices:

@@ -10,6 +10,7 @@ from vocoder.executors.vulkan.kernels.kernel import F16, Target
 from vocoder.executors.vulkan.kernels.polar_fft import PolarFft, radices
 from vocoder.executors.vulkan.kernels.residual_unit import ResidualUnit
 from vocoder.executors.vulkan.kernels.tiles import unit_pays
+from vocoder.executors.vulkan.kernels.transfer import StoreOutput
 from vocoder.graph.dft import dft_window
 from vocoder.graph.node import Node
 from vocoder.graph.ops import (
@@ -17,10 +18,14 @@ from vocoder.graph.ops import (
     Conv,
     DepthwiseConv,
     Noise,
+    ScaledSum,
     Snake,
 )
 from vocoder.graph.patterns import Rule, parameter, tensor
 from vocoder.graph.stencil import Stencil
+
+# Every tile of columns repeats the sum of its input, so a wider layer leaves that to a kernel of its own.
+MAX_SUM_COLUMNS = 192
 
 
 def rules(target: Target) -> list[Rule]:
@@ -30,6 +35,7 @@ def rules(target: Target) -> list[Rule]:
     real, imaginary = magnitude * phase.unary("cos"), magnitude * phase.unary("sin")
     snake = x.into(Snake, "snake")
     firsts = snake.into(Conv, "first"), x.into(Conv, "first"), x.into(DepthwiseConv, "first")
+    sums = x.into(ScaledSum, "total", tensor("b")), x.into(ScaledSum, "total", tensor("b"), tensor("c"))
     totals = x.into(Conv, "total"), x.into(Conv, "total", residual)
     units = (
         total.into(Snake, "snake").into(Conv, "first").into(Conv, None, tensor("total")) for total in totals
@@ -43,6 +49,8 @@ def rules(target: Target) -> list[Rule]:
         ),
         *(Rule("kept residual", unit, _kept_residual) for unit in units),
         Rule("noise gate", tensor("keys").into(Noise, None, residual, x.into(Conv, "depth")), _noise_gate),
+        Rule("conv to host", x.into(Conv, "last").into(StoreOutput), partial(_conv_to_host, target)),
+        *(Rule("input sum", total.into(Conv), partial(_input_sum, target)) for total in sums),
     ]
 
 
@@ -116,6 +124,24 @@ def _polar_fft(
     if not alike or window is None or passes is None:
         return None
     return replace(root, op=PolarFft(float(limit.op.value[0]), window, passes), inputs=(x, phase))
+
+
+def _conv_to_host(target: Target, root: Node, x: Node, last: Node) -> Node | None:
+    """Writes across the bus must coalesce, and only the matrix kernel's do."""
+    op = _conv(last)
+    if not (op.activation and last.channels == op.stencil.up == 1 and target.matrices_for(target.storage(x))):
+        return None
+    return replace(last, op=replace(op, to_host=True))
+
+
+def _input_sum(target: Target, root: Node, total: Node, **terms: Node) -> Node | None:
+    """A convolution takes the mean of a stage's branches as it reads them."""
+    op, storage = _conv(root), target.storage(total)
+    assert isinstance(total.op, ScaledSum)
+    suits = storage == F16 and target.matrices_for(storage) and op.stencil.edge == "zero"
+    if not suits or op.weight.shape[2] > MAX_SUM_COLUMNS:
+        return None
+    return replace(root, op=replace(op, terms=len(terms), terms_scale=total.op.scale), inputs=total.inputs)
 
 
 def _conv(node: Node) -> FusedConv:
