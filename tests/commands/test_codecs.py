@@ -141,7 +141,7 @@ def test_compare_reports_what_the_gpu_really_runs(cli, wavtokenizer, vulkan_devi
     # Fusion counts one op for the attention, which packs keys and values and then runs three kernels.
     graph, _ = fuse(ModelSource(wavtokenizer).define().graph)
     graph, _ = rewrite(graph, rules(Target(vulkan_device, "fp32")))
-    assert fused["dispatches"] == len(graph.nodes) - 1 + 4  # the tokens need no kernel
+    assert fused["dispatches"] == len(graph.nodes) + 4  # the tokens need no kernel, and the download one
 
 
 def test_bench(cli, snac, wavtokenizer, monkeypatch):

@@ -1,7 +1,6 @@
-"""Measures the command line around the model: its ceiling on a corpus, and its memory on long inputs.
+"""Measures the peak memory of each command on a minute and on an hour of audio.
 
-python tools/measure_jobs.py corpus [--rate 150000] [--files 2000]
-python tools/measure_jobs.py memory [--model MODEL]
+python -m benchmarks.memory [--model MODEL]
 """
 
 import argparse
@@ -11,18 +10,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
 
-from vocoder import Vocoder
 from vocoder.architectures.families import read_architecture
 from vocoder.architectures.seeded import SeededWeights
-from vocoder.commands.app import run
 from vocoder.common.folders import MODELS
-from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.loading import catalog
 
 DEMO = np.load(MODELS / "starter/demo.npy").astype(np.float32)
@@ -31,34 +26,6 @@ FRAMES_PER_MINUTE = 60 * 22050 // 256
 
 def speech(frames: int) -> np.ndarray:
     return DEMO.take(np.arange(frames), axis=1, mode="wrap")
-
-
-def corpus(folder: Path, rate: int, files: int) -> None:
-    """Everything is real but the arithmetic, which becomes a sleep, as when the host waits for a GPU."""
-
-    def sleep(self, pieces):
-        until = time.perf_counter() + sum(piece.frames for piece in pieces) / rate
-        for piece in pieces:
-            piece.out.fill(0.1)
-        time.sleep(max(0, until - time.perf_counter()))
-        return []
-
-    CpuExecutor.run_pieces = sleep
-    mels = [speech(frames) for frames in np.random.default_rng(0).integers(100, 901, files)]
-    (folder / "mels").mkdir()
-    for index, mel in enumerate(mels):
-        np.save(folder / f"mels/{index}.npy", mel)
-    frames = sum(mel.shape[1] for mel in mels)
-    with Vocoder.load("starter", device="cpu") as model:
-        began = time.perf_counter()
-        model.decode_batch(mels)
-        print(f"decode_batch: {frames / (time.perf_counter() - began):,.0f} frames/s")
-    for name in ("command line", "rerun"):
-        began = time.perf_counter()
-        with suppress(SystemExit):
-            run(["decode", f"{folder}/mels", "-m", "starter", "--device", "cpu", "-o", f"{folder}/audio"])
-        elapsed = time.perf_counter() - began
-        print(f"{name}: {elapsed:.2f} s, {frames / elapsed:,.0f} frames/s")
 
 
 def narrow_model(folder: Path) -> str:
@@ -90,13 +57,7 @@ def memory(folder: Path, model: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["corpus", "memory"])
-    parser.add_argument("--rate", type=int, default=150_000, help="the stand-in's frames a second")
-    parser.add_argument("--files", type=int, default=2000)
     parser.add_argument("--model", help="default: a narrow seeded HiFi-GAN, whose own memory hides least")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if arguments.what == "corpus":
-            corpus(Path(scratch), arguments.rate, arguments.files)
-        else:
-            memory(Path(scratch), arguments.model or narrow_model(Path(scratch)))
+        memory(Path(scratch), arguments.model or narrow_model(Path(scratch)))
