@@ -68,7 +68,7 @@ class Peer:
         On long clips cuFFT does not ignore the imaginary parts of DC and Nyquist, as PyTorch documents and
         does on the CPU. Upstream's Vocos head then matches itself to only 30 dB.
         """
-        _switch(tf32_convs=False, tf32_products=False, search=False)
+        switch(tf32_convs=False, tf32_products=False, search=False)
         model = self._plain
         with upstream.injected(self._noise(frames), model.device):
             hidden = model.body(*model.tensors(self._takes.example(frames)))
@@ -81,7 +81,7 @@ class Peer:
         second compilation, so there a compiled mode gets the SNR of its uncompiled twin.
         """
         mode, given, noise = self._modes[mode_name], self._takes.example(frames), self._noise(frames)
-        _switch(tf32_convs=False, tf32_products=False, search=False)
+        switch(tf32_convs=False, tf32_products=False, search=False)
         with upstream.injected(noise, self._plain.device):
             reference = self._plain(given)
             audio = (mode.uncompiled or mode.prepare)(given)() if noise else None
@@ -117,7 +117,7 @@ class Peer:
     ) -> Decode:
         """The input is copied into tensors that stay on the device, as a CUDA graph needs."""
         dtype, *tf32 = PRECISIONS[precision]
-        _switch(*tf32, search=True)
+        switch(*tf32, search=True)
         model = replace(model, body=copy.deepcopy(model.body).to(dtype))
         resident, hosts = model.tensors(given), list(map(torch.from_numpy, upstream.arrays(given)))
         body, head = model.body, model.head
@@ -134,7 +134,7 @@ class Peer:
         with torch.inference_mode():
             for _ in range(WARM_RUNS):  # searches and compilation cannot happen during capture
                 run()
-            step = _graphed(run) if graphed else run
+            step = captured(run) if graphed else run
 
         @torch.inference_mode()
         def decode() -> Floats:
@@ -159,11 +159,11 @@ class Peer:
 
 
 def _as_published(model: Upstream, given: Input) -> Decode:
-    _switch(tf32_convs=True, tf32_products=False, search=False)
+    switch(tf32_convs=True, tf32_products=False, search=False)
     return partial(model, given)
 
 
-def _graphed(run: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
+def captured(run: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         output = run()
@@ -176,7 +176,7 @@ def _graphed(run: Callable[[], torch.Tensor]) -> Callable[[], torch.Tensor]:
     return replay
 
 
-def _switch(tf32_convs: bool, tf32_products: bool, search: bool) -> None:
+def switch(tf32_convs: bool, tf32_products: bool, search: bool) -> None:
     torch.backends.cudnn.allow_tf32 = tf32_convs
     torch.backends.cuda.matmul.allow_tf32 = tf32_products
     torch.backends.cudnn.benchmark = search

@@ -30,17 +30,18 @@ class Hub:
         self.downloads = []
         self.error = None
 
-    def list_repo_files(self, repo):
+    def list_repo_files(self, repo, revision=None):
         if self.error:
             raise self.error
         return self.files
 
-    def hf_hub_download(self, repo, name):
+    def hf_hub_download(self, repo, name, revision=None):
         assert name in self.list_repo_files(repo)
         self.downloads.append(name)
         root = self.cache / f"models--{repo.replace('/', '--')}"
-        (make(root / "refs") / "main").write_text("abc")
-        return str(make(root / "snapshots/abc", name) / name)
+        (make(root / "refs") / (revision or "main")).write_text(commit := revision or "abc")
+        path = root / "snapshots" / commit / name
+        return str(make(path.parent, path.name) / path.name)
 
 
 def locate(*arguments):
@@ -115,8 +116,8 @@ def test_a_given_config_wins():
     [
         (["g_100", "g_200", "config.json"], "run", r"several checkpoints \(g_100, g_200\)"),
         (["bigvgan_generator.pt", "g_200", "config.json"], "run", r"\(bigvgan_generator.pt, g_200\)"),
-        (["g.pt", "a.json", "b.yaml"], "run", r"several configs .*\(a.json, b.yaml\).*--config"),
-        (["g.pt"], "run", "no config.*--config"),
+        (["g.pt", "a.json", "b.yaml"], "run", r"several configs .*\(a.json, b.yaml\).*config="),
+        (["g.pt"], "run", "no config.*config="),
         (["do_100"], "run", "no generator checkpoint"),
         ([], "run/absent", "no such file"),
         ([], "absent/model.pt", "no such file"),
@@ -205,3 +206,32 @@ def test_failed_downloads_say_what_to_do(hub, model, error, message):
 def test_the_config_alone_downloads_no_weights(hub):
     assert locate_config("someone/fine-tuned").name == "config.json"
     assert hub.downloads == ["config.json"]
+
+
+@pytest.mark.parametrize(
+    ("name", "revision"),
+    [
+        ("me/voices/en/a", "abc"),
+        ("me/voices/en/a/g_100", "abc"),
+        ("me/voices/en/a@v2", "v2"),
+        ("hf://me/voices@v2/en/a/g_100", "v2"),
+        ("https://huggingface.co/me/voices/tree/v2/en/a", "v2"),
+        ("https://huggingface.co/me/voices/resolve/v2/en/a/g_100?download=true", "v2"),
+    ],
+)
+def test_a_place_inside_a_repository(hub, name, revision):
+    hub.files = ["config.json", "g_1", "en/a/config.json", "en/a/g_100", "en/b/g_200"]
+    folder = hub.cache / "models--me--voices/snapshots" / revision / "en/a"
+    assert locate(name) == Files(name, folder / "g_100", folder / "config.json")
+    hub.error = OSError("offline")
+    assert locate(name).checkpoint == folder / "g_100"
+
+
+def test_a_wrong_place_inside_a_repository(hub):
+    with pytest.raises(VocoderError, match="no file or folder `fr`"):
+        locate("me/voices/fr")
+    make(Path("runs"))
+    for local in ("runs/a/g.pt", "me/voices/../../x"):
+        with pytest.raises(VocoderError, match="no such file"):
+            locate(local)
+    assert not hub.downloads

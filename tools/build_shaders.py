@@ -4,8 +4,9 @@ import argparse
 import hashlib
 import itertools
 import subprocess
-import tomllib
 from pathlib import Path
+
+import tomli
 
 SHADERS = Path(__file__).parent.parent / "shaders"
 
@@ -18,7 +19,7 @@ def source_digest() -> str:
 
 
 def build(folder: Path, optimise: bool = True) -> None:
-    manifest = tomllib.loads((SHADERS / "manifest.toml").read_text())
+    manifest = tomli.loads((SHADERS / "manifest.toml").read_text())
     folder.mkdir(exist_ok=True)
     for stale in folder.glob("*.spv"):
         stale.unlink()

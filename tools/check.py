@@ -34,13 +34,11 @@ def lavapipe(prefix: Path) -> Path | None:
     return next((prefix / DRIVERS).glob("lvp_icd*.json"), None)
 
 
-async def install_from_conda_forge() -> None:
+async def install_from_conda_forge(packages: list[str], prefix: Path) -> None:
     import rattler
 
-    records = await rattler.solve(
-        ["conda-forge"], CONDA_PACKAGES, virtual_packages=rattler.VirtualPackage.detect()
-    )
-    await rattler.install(records, VULKAN, show_progress=False)
+    records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, show_progress=False)
 
 
 def install_from_debian() -> None:
@@ -49,7 +47,7 @@ def install_from_debian() -> None:
     run(*apt, "install", "-qq", "--yes", "mesa-vulkan-drivers")
 
 
-def run_tests(driver: Path, *selection: str) -> None:
+def run_tests(driver: Path, *selection: str, python: str | Path = sys.executable) -> None:
     variables = {
         "PATH": os.pathsep.join([str(VENV / "bin"), str(VULKAN / "bin"), os.environ["PATH"]]),
         "LD_LIBRARY_PATH": str(VULKAN / "lib"),
@@ -59,7 +57,7 @@ def run_tests(driver: Path, *selection: str) -> None:
         "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
         "MESA_SHADER_CACHE_DIR": str(VULKAN / "shader-cache"),
     }
-    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4", *selection]
+    command = [python, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4", *selection]
     run(*command, **variables)
 
 
@@ -72,7 +70,7 @@ def main() -> None:
         return
 
     if not lavapipe(VULKAN):
-        asyncio.run(install_from_conda_forge())
+        asyncio.run(install_from_conda_forge(CONDA_PACKAGES, VULKAN))
     if not lavapipe(Path("/usr")) and shutil.which("apt-get"):
         install_from_debian()
     for tool, *arguments in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]):

@@ -114,6 +114,9 @@ def _hifigan(config: Config) -> Parts:
 
     model = Generator(SimpleNamespace(**config))
     model.remove_weight_norm()
+    model.conv_pre = torch.nn.Conv1d(
+        config["num_mels"], model.conv_pre.out_channels, 7, padding=3
+    )  # not just 80
     return model, model, torch.nn.Identity()
 
 

@@ -1,14 +1,33 @@
 """The exceptions that reach users."""
 
+import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_SETTINGS = re.compile(r"--set [\w.]+=[\w.]*\w(?: --set [\w.]+=[\w.]*\w)*")
+_FLAG = re.compile(
+    r"(?<![^ (])--(config|device|layout|mel-scale|precision|set)\b"
+    r"(?: (\w+-first|as-is|ln|log10|db|linear|auto|cpu)\b)?"
+)
 
-class VocoderError(Exception):
+
+class _Message(Exception):
+    """Messages are written with the command line's flags, and reach Python with arguments in their place."""
+
+    @property
+    def with_flags(self) -> str:
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return _FLAG.sub(_as_argument, _SETTINGS.sub(_as_settings, self.with_flags))
+
+
+class VocoderError(_Message):
     """A failure that the user can act on. The message names the file, the cause and the fix."""
 
 
-class VocoderWarning(UserWarning):
+class VocoderWarning(_Message, UserWarning):
     """Something doubtful that did not stop the run, such as a fallback or an unusual mel."""
 
 
@@ -34,4 +53,15 @@ def blaming(name: str) -> Iterator[None]:
     try:
         yield
     except VocoderError as error:
-        raise type(error)(f"{name}: {error}") from None
+        raise type(error)(f"{name}: {error.with_flags}") from None
+
+
+def _as_argument(flag: re.Match[str]) -> str:
+    name = "settings" if flag[1] == "set" else flag[1].replace("-", "_")
+    return f"{name}={json.dumps(flag[2]) if flag[2] else ''}"
+
+
+def _as_settings(flags: re.Match[str]) -> str:
+    pairs = (flag.split("=") for flag in flags[0].split()[1::2])
+    bare = {"null": "None", "HZ": "HZ", "VALUE": "VALUE"}
+    return "settings={" + ", ".join(f'"{key}": {bare.get(x, json.dumps(x))}' for key, x in pairs) + "}"

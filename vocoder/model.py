@@ -4,9 +4,10 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
@@ -36,16 +37,17 @@ class Vocoder:
     @classmethod
     def load(
         cls,
-        model: str | os.PathLike[str],
+        model: str | os.PathLike[str] | Mapping[str, Any],
         *,
-        config: str | os.PathLike[str] | None = None,
+        config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
         settings: Mapping[str, Any] | None = None,
         device: str | None = None,
         precision: PrecisionRequest = "auto",
         fuse: bool = True,
     ) -> Self:
-        """Loads a catalog name, Hugging Face id, folder or checkpoint file.
+        """Loads a catalog name, Hugging Face id or URL, folder, checkpoint file or state dict.
 
+        `config` is a file, a catalog name or a dict.
         `settings` supply what the model's config omits or gets wrong, such as its sample rate.
         `device` is auto, cpu, vulkan or vulkan:N; without it, VOCODER_DEVICE or else auto.
         """
@@ -126,6 +128,7 @@ class Vocoder:
         self,
         mel: object,
         *,
+        inputs: Mapping[str, object] | None = None,
         lengths: object = None,
         mel_scale: MelScale = "auto",
         layout: Layout = "auto",
@@ -134,11 +137,12 @@ class Vocoder:
         """[..., bands, frames] to [..., samples], or to [..., channels, samples] if the model has several.
 
         A codec takes tokens in the mel's place: [..., codebooks, frames], or for SNAC a list of levels.
+        `inputs` are a model's further inputs by name, such as a speaker.
         `layout` settles a shape that could be read in two ways.
         `lengths` gives each item's frames. Its padding is then ignored, and its audio ends in zeros.
         `seed` picks the noise of a model that adds some.
         """
-        options = InputOptions(layout, mel_scale, seed, check_finite=False)
+        options = InputOptions(layout, mel_scale, seed, inputs=self._known(inputs), check_finite=False)
         clips, shape, frames = self.takes.batch(mel, options, lengths)
         try:
             audio = np.empty((len(clips), self.samples(frames), self.channels), np.float32)
@@ -152,10 +156,19 @@ class Vocoder:
         )
 
     def decode_batch(
-        self, mels: Iterable[object], *, mel_scale: MelScale = "auto", layout: Layout = "auto", seed: int = 0
+        self,
+        mels: Iterable[object],
+        *,
+        inputs: Mapping[str, object] | None = None,
+        mel_scale: MelScale = "auto",
+        layout: Layout = "auto",
+        seed: int = 0,
     ) -> list[Floats]:
-        """Clips of any lengths, run together. Each result equals the clip's own decode."""
-        options, features, lengths = InputOptions(layout, mel_scale, seed), [], []
+        """Clips of any lengths, run together.
+
+        Each result equals the clip's own decode. They share `inputs`.
+        """
+        options, features, lengths = InputOptions(layout, mel_scale, seed, inputs=self._known(inputs)), [], []
         for index, mel in enumerate(mels):
             clip, *others = self.takes.batch(mel, options, name=f"clip {index}").clips
             if others:
@@ -176,23 +189,37 @@ class Vocoder:
             raise self._explained(error) from None
         return outs
 
-    def stream(self, *, mel_scale: MelScale = "auto", seed: int = 0) -> Stream:
+    def stream(
+        self, *, inputs: Mapping[str, object] | None = None, mel_scale: MelScale = "auto", seed: int = 0
+    ) -> Stream:
         if not self.streams:
             raise VocoderError(
                 f"{self.name}: this model cannot stream. Its attention and normalisation span the clip, "
                 "so no sample is final before the last frame. Collect the frames and call decode."
             )
-        return Stream(self.engine, self.takes.feed(InputOptions(mel_scale=mel_scale, seed=seed)))
+        options = InputOptions(mel_scale=mel_scale, seed=seed, inputs=self._known(inputs))
+        return Stream(self.engine, self.takes.feed(options))
 
     def close(self) -> None:
         """Frees the device."""
         self.engine.close()
+
+    def __repr__(self) -> str:
+        rate = f"{self.takes.known_rate} Hz" if self.takes.known_rate else "an unknown rate"
+        what = f"{self._architecture.family} from {self.takes.describe()} to {rate}"
+        return f"<Vocoder {self.name}: {what}, on {self.device} in {self.precision}>"
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _known(self, inputs: Mapping[str, object] | None) -> Mapping[str, object] | None:
+        if inputs and (unknown := inputs.keys() - self.takes.vector_sizes.keys()):
+            takes = ", ".join(self.takes.vector_sizes) or "none"
+            raise VocoderError(f"{self.name} has no input `{min(unknown)}`. Its further inputs: {takes}.")
+        return inputs
 
     def _request(self, features: Features, out: Floats, name: str = "input") -> Piece:
         """Whatever `out` holds beyond the clip's samples becomes silence."""

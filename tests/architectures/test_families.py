@@ -103,7 +103,7 @@ def test_speechbrain_sample_rates_are_never_guessed():
         "tts-hifigan-ljspeech-16k/hyperparams.yaml",
         "tts-hifigan-ljspeech/mine/hyperparams.yaml",
     ):
-        with pytest.raises(VocoderError, match="--set sample_rate"):
+        with pytest.raises(VocoderError, match='"sample_rate": HZ'):
             _ = read("tts-hifigan-ljspeech", path).takes.sample_rate
 
 

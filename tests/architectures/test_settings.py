@@ -152,7 +152,7 @@ def test_a_model_decodes_without_its_rate_or_recipe(saved):
             lambda: model.mel(expected, 22050),
             lambda: model.decode(mel, mel_scale="db"),
         ):
-            with pytest.raises(VocoderError, match="--set"):
+            with pytest.raises(VocoderError, match="settings="):
                 needy()
 
 
@@ -179,7 +179,7 @@ def test_an_odd_upsamplers_padding_comes_from_the_user(seeded):
         **shape,
     )
     settings = {"upsample_kernel_sizes": [10, 4]}
-    with pytest.raises(VocoderError, match="upsampler_padding=exact"):
+    with pytest.raises(VocoderError, match='"upsampler_padding": "exact"'):
         Vocoder.load(folder, settings=settings, device="cpu")
     original, exact = (
         Vocoder.load(folder, settings=settings | {"upsampler_padding": padding}, device="cpu")

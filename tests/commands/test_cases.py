@@ -15,6 +15,8 @@ from vocoder.common.arrays import snr
     [
         ("audioldm-vocoder", "expected_mel.npy", "", 16000),
         ("bigvgan-config-without-mel/best_netG.pt", "mel.npy", "--set sample_rate=16000", 16000),
+        ("coqui-hifigan", "mel.npy", "", 22050),
+        ("espnet-pwg-hifigan", "mel.npy", "--mel-scale as-is", 22050),
         ("folder-pth-tar", "mel.npy", "", 22050),
         ("folder-stale-snapshot/g_00050000", "mel.npy", "", 22050),
         (
@@ -44,8 +46,6 @@ def test_a_fork_decodes_as_its_own_code_does(cli, cases, name, given, options, r
     ("name", "message"),
     [
         ("bigvgan-config-without-mel", "--set sample_rate"),
-        ("coqui-hifigan", "Coqui"),
-        ("espnet-pwg-hifigan", "ESPnet"),
         ("folder-stale-snapshot", "(bigvgan_generator.pt, g_00050000)"),
         ("hifigan-odd-stride-fork", "--set upsampler_padding"),
         ("vocos-causal-fork", "model.vocos.online.models.VocosBackbone"),

@@ -161,3 +161,11 @@ def test_a_playlist_opens_no_other_file(tmp_path, monkeypatch):
     (tmp_path / "a.mp3").write_text("ffconcat version 1.0\nfile b.wav\n")
     with pytest.raises(VocoderError, match="cannot be read as audio"):
         list(open_audio(tmp_path / "a.mp3").blocks())
+
+
+def test_a_tag_that_is_not_utf8_does_no_harm(tmp_path):
+    with soundfile.SoundFile(path := tmp_path / "a.wav", "w", 16_000, 1) as file:
+        file.title = "cafE"
+        file.write(np.zeros(5000))
+    path.write_bytes(path.read_bytes().replace(b"cafE", "café".encode("latin-1")))
+    assert sum(map(len, open_audio(path).blocks())) == 5000

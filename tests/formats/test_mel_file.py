@@ -62,7 +62,9 @@ def test_pytorch_files(files, name):
 def test_batches_read_whole_and_in_blocks(save, kind, order, frames_first, whole_bytes, monkeypatch):
     monkeypatch.setattr("vocoder.inputs.mels.WHOLE_FILE_BYTES", whole_bytes)
     batch = np.random.default_rng(0).uniform(-9, -3, (2, 3, 80, 11)).astype(np.float32)
-    clips = open_mel(save(np.array(batch.mT if frames_first else batch, order=order), kind), RECIPE)
+    clips = open_mel(
+        save(np.array(batch.swapaxes(-1, -2) if frames_first else batch, order=order), kind), RECIPE
+    )
     for clip, expected in zip(clips, batch.reshape(6, 80, 11), strict=True):
         blocks = [block["mel"] for block in clip.blocks(5)]
         assert [block.shape[1] for block in blocks] == [5, 5, 1]
@@ -86,7 +88,7 @@ def test_key_settles_two_candidates(tmp_path):
         (MEL[:64], "npz", "takes 80 bands"),
         (MEL[0], "safetensors", "none of its arrays"),
         (MEL[:, :0], "npy", "at least one frame"),
-        (MEL * 9, "npy", "--mel-scale db"),
+        (MEL * 9, "npy", 'mel_scale="db"'),
         ({"mel": MEL}, "npy", "pickled"),
         (np.where(np.arange(3) == 2, np.nan, MEL), "npy", "frame 2 "),
     ],

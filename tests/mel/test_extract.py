@@ -19,7 +19,8 @@ AUDIO = PCM / np.float32(32768)
 
 
 def assert_close(mel, expected, limit=1e-3):
-    np.testing.assert_allclose(mel, expected, rtol=0, atol=limit, strict=True)
+    assert (mel.shape, mel.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(mel, expected, rtol=0, atol=limit)
 
 
 @pytest.mark.parametrize("name", UPSTREAM)

@@ -22,6 +22,9 @@ class Tensor:
     def detach(self):
         return Tensor(self.values, self.dtype, device=self.device)
 
+    def cpu(self):
+        return Tensor(self.values, self.dtype, self.requires_grad, "meta" if self.device == "meta" else "cpu")
+
     def float(self):
         return Tensor(self.values, requires_grad=self.requires_grad, device=self.device)
 
@@ -32,8 +35,11 @@ class Tensor:
 
 
 class OnlyDlpack:
-    __dlpack__ = MEL.__dlpack__
-    __dlpack_device__ = MEL.__dlpack_device__
+    def __dlpack__(self, **options):
+        return MEL.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return MEL.__dlpack_device__()
 
 
 def prepare_clips(mel, recipe, lengths=None, **options):
@@ -45,7 +51,9 @@ def recipe(recipes):
     return recipes["hifigan"]
 
 
-@pytest.mark.parametrize("mel", [MEL, MEL.T, MEL[None, None], Tensor(MEL, requires_grad=True), OnlyDlpack()])
+@pytest.mark.parametrize(
+    "mel", [MEL, MEL.T, MEL[None, None], Tensor(MEL, requires_grad=True, device="cuda"), OnlyDlpack()]
+)
 def test_float32_is_not_copied(recipe, mel):
     [clip] = prepare_clips(mel, recipe)
     np.testing.assert_array_equal(clip, MEL, strict=True)
@@ -65,7 +73,9 @@ def test_float32_is_not_copied(recipe, mel):
     ],
 )
 def test_other_types_are_converted(recipe, mel, tolerance):
-    np.testing.assert_allclose(prepare_clips(mel, recipe)[0], MEL, rtol=tolerance, strict=True)
+    [clip] = prepare_clips(mel, recipe)
+    assert clip.dtype == np.float32
+    np.testing.assert_allclose(clip, MEL, rtol=tolerance)
 
 
 def test_padding_beyond_lengths_is_not_looked_at(recipe):
@@ -105,7 +115,7 @@ def test_layout_settles_a_square_mel(recipe):
         (MEL.astype(int), {}, "holds floats"),
         (MEL.astype(complex), {}, "holds floats"),
         (MEL.astype(np.float64) * 1e300, {}, "frame 0 holds NaN or infinity"),
-        (Tensor(MEL, device="cuda"), {}, "on the CPU"),
+        (Tensor(MEL, device="meta"), {}, "cannot be read as an array"),
         ([MEL, MEL[:, :3]], {}, "one array"),
         (MEL, {"mel_scale": "linear"}, "not linear"),
         (MEL, {"mel_scale": "log2"}, "not a mel scale"),
@@ -123,7 +133,8 @@ def test_a_declared_scale_is_converted(recipes, name, own, scale):
     linear = np.exp(MEL)
     forms = {"ln": MEL, "log10": np.log10(linear), "db": 20 * np.log10(linear), "linear": linear}
     [clip] = prepare_clips(forms[scale], recipes[name], mel_scale=scale)
-    np.testing.assert_allclose(clip, forms[own], atol=1e-5, strict=True)
+    assert clip.dtype == np.float32
+    np.testing.assert_allclose(clip, forms[own], atol=1e-5)
 
 
 @pytest.mark.parametrize(("scale", "silence"), [("linear", 0.0), ("db", -200.0)])

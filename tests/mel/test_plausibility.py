@@ -41,7 +41,8 @@ MODELS = ["hifigan", "bigvgan_24khz", "bigvgan_44khz", "vocos_24khz", "speecht5"
 
 def judge(mel, recipe, scale="auto"):
     """The outcome and its message."""
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
         try:
             Mels.of(recipe).batch(mel, InputOptions("bands-first", scale)).clips[0].read()
         except VocoderError as error:
@@ -57,16 +58,16 @@ def wrong_kinds(samples, rate, recipes):
     mel, vocos_mel = extract(samples, rate, bigvgan), extract(samples, rate, vocos)
     db = mel * 20 / np.log(10)
     return {
-        "decibels": (db, bigvgan, "--mel-scale db"),
-        "decibels below the peak": (np.maximum(db - db.max(), -80), bigvgan, "--mel-scale db"),
-        "decibels for Vocos": (vocos_mel * 20 / np.log(10), vocos, "--mel-scale db"),
-        "linear": (np.exp(mel), bigvgan, "--mel-scale linear"),
-        "linear for Vocos": (np.exp(vocos_mel), vocos, "--mel-scale linear"),
-        "log10": (mel / np.log(10), bigvgan, "--mel-scale log10"),
+        "decibels": (db, bigvgan, 'mel_scale="db"'),
+        "decibels below the peak": (np.maximum(db - db.max(), -80), bigvgan, 'mel_scale="db"'),
+        "decibels for Vocos": (vocos_mel * 20 / np.log(10), vocos, 'mel_scale="db"'),
+        "linear": (np.exp(mel), bigvgan, 'mel_scale="linear"'),
+        "linear for Vocos": (np.exp(vocos_mel), vocos, 'mel_scale="linear"'),
+        "log10": (mel / np.log(10), bigvgan, 'mel_scale="log10"'),
         "ln for SpeechT5": (
             extract(samples, rate, recipes["hifigan"]),
             recipes["speecht5"],
-            "--mel-scale ln",
+            'mel_scale="ln"',
         ),
         "normalised": ((mel - mel.mean()) / mel.std(), bigvgan, "normalised by mean"),
         "normalised for Vocos": ((vocos_mel - vocos_mel.mean()) / vocos_mel.std(), vocos, "normalised"),
@@ -100,7 +101,7 @@ def test_wrong_kinds_are_caught_with_their_cause(recipes):
     for name, (mel, recipe, cause) in wrong_kinds(VOICE, RATE, recipes).items():
         outcome, message = judge(mel, recipe)
         assert outcome == ("warned" if name == "normalised for Vocos" else "refused"), name
-        assert cause in message and "--mel-scale as-is" in message, name
+        assert cause in message and 'mel_scale="as-is"' in message, name
 
 
 def test_a_stream_of_single_frames_warns_once(recipes):
@@ -161,14 +162,14 @@ def test_a_power_mel_is_named_and_gets_no_advice_to_convert(recordings, recipes)
         }.items():
             for declared in ("auto", scale):
                 message = judge(mel, recipe, declared)[1]
-                assert "power mel" in message and f"--mel-scale {scale}" not in message, (scale, declared)
+                assert "power mel" in message and f'mel_scale="{scale}"' not in message, (scale, declared)
 
 
 def test_advice_to_declare_a_scale_leads_to_the_right_mel(recordings, recipes):
     for samples, rate in recordings:
         mel = extract(samples, rate, recipe := recipes["hifigan"])
         for scale, given in {"linear": np.exp(mel), "db": mel * 20 / np.log(10)}.items():
-            assert f"--mel-scale {scale}" in judge(given, recipe)[1]
+            assert f'mel_scale="{scale}"' in judge(given, recipe)[1]
             assert judge(given, recipe, scale) == ("passed", "")
 
 
@@ -180,7 +181,7 @@ def test_a_mel_of_16_bit_units_is_refused_on_any_scale(recipes, model, scale):
     given = {"linear": linear, "ln": np.log(linear), "db": 20 * np.log10(linear)}[scale]
     assert judge(given, recipe, scale)[0] == "refused"
     outcome, message = judge(given, recipe)
-    assert outcome == "refused" and f"--mel-scale {scale}" not in message
+    assert outcome == "refused" and f'mel_scale="{scale}"' not in message
 
 
 @pytest.mark.parametrize("model", MODELS)

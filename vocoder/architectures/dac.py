@@ -8,12 +8,12 @@ from vocoder.architectures.snake_decoder import DILATIONS, SnakeDecoder, read_la
 from vocoder.architectures.weights import Weights
 from vocoder.graph.node import Node
 from vocoder.inputs.codebooks import Codebooks
+from vocoder.inputs.latents import Latents
 from vocoder.inputs.tokens import MAX_CODEBOOK_SIZE
 
 
 class Dac(SnakeDecoder):
     family = "DAC"
-    takes: Codebooks
     count_key = "n_codebooks"
 
     def __init__(self, settings: Settings) -> None:
@@ -26,6 +26,8 @@ class Dac(SnakeDecoder):
         super().__init__(settings, latent, channels, rates, widths[:count])
         size = settings.integer("codebook_size", MAX_CODEBOOK_SIZE, 1024)
         self.takes = Codebooks(read_sample_rate(settings), self.hop, size, counts=tuple(range(1, count + 1)))
+        if settings.flag("latents", False):
+            self.takes = Latents(self.takes.known_rate, self.hop, latent)
 
     def read_sizes(self, settings: Settings) -> tuple[int, int, tuple[int, ...]]:
         """The latent's channels, the decoder's, and its upsampling rates."""
@@ -43,7 +45,7 @@ class Dac(SnakeDecoder):
         names = self.names()
         first = next(names)
         kernel = weights.kernel(first, self.channels, self.latent, 7)
-        x = self.embed(x, weights, self.takes.size, kernel).named(first)
+        x = self.embed(x, weights, kernel).named(first)
         x = x + weights.take(f"{first}.bias", self.channels)
         for rate in self.rates:
             x = self.units(self.upsample(x, weights, names, rate), weights, names)

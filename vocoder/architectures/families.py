@@ -8,7 +8,15 @@ from typing import Any
 from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.bigvgan import BigVgan
 from vocoder.architectures.dac import Dac, ParlerDac, TransformersDac
-from vocoder.architectures.hifigan import HifiGan, SpeechBrainHifiGan, SpeechT5HifiGan
+from vocoder.architectures.hifigan import (
+    CoquiHifiGan,
+    EspnetHifiGan,
+    HifiGan,
+    SpeechBrainHifiGan,
+    SpeechT5HifiGan,
+    TransformersVits,
+    Vits,
+)
 from vocoder.architectures.mel_settings import OUR_NAMES
 from vocoder.architectures.settings import Settings
 from vocoder.architectures.snac import Snac
@@ -22,13 +30,15 @@ _WAVTOKENIZER_KEYS = ("vq_bins", "num_quantizers", "dowmsamples")  # upstream's 
 _UNSUPPORTED = {
     "gen_istft_n_fft": "an iSTFTNet vocoder",
     "istft_params": "a HiFT vocoder",
-    "generator_model_params": "a vocoder of Coqui TTS",
-    "generator_params": "a vocoder of ParallelWaveGAN or ESPnet",
+    "tts_conf": "a whole TTS model of ESPnet",
+    "model_args": "a whole TTS model of Coqui TTS",
 }
 _INCLUDES = ("$include", "base_config", "_base_", "defaults", "include", "extends")
 _TRANSFORMERS_CLASSES = (
     "SpeechT5HifiGan",
     "FastSpeech2ConformerHifiGan",
+    "FastSpeech2ConformerWithHifiGan",
+    "VitsModel",
     "DacModel",
     "DACModel",
     "WavTokenizerModel",
@@ -103,27 +113,50 @@ def _family(settings: Settings) -> Architecture:
     like_snac = "decoder_rates" in settings and "sampling_rate" in settings  # DAC says `sample_rate`
     if like_snac or any(key in settings for key in _SNAC_KEYS):
         return Snac(settings)
-    training = {key[4:]: value for key, value in settings.values.items() if str(key).startswith("DAC.")}
-    if training or any(key in settings for key in _DAC_KEYS):
-        return Dac(replace(settings, values=training, path="DAC.") if training else settings)
+    trained = {key[4:]: value for key, value in settings.values.items() if str(key).startswith("DAC.")}
+    if trained or any(key in settings for key in _DAC_KEYS):
+        return Dac(replace(settings, values=trained, path="DAC.") if trained else settings)
     if isinstance(generator := settings.values.get("generator"), Mapping) and "upsample_factors" in generator:
         return SpeechBrainHifiGan(settings.section("generator"), settings)
     if "upsample_factors" in settings:
         return SpeechBrainHifiGan(settings, settings)
-    if kind in ("speecht5_hifigan", "hifigan"):
+    if "generator_model" in settings:
+        return CoquiHifiGan(_naming(settings, "generator_model", "hifigan_generator", "Coqui TTS"))
+    if "generator_params" in settings:
+        return EspnetHifiGan(
+            _naming(settings, "generator_type", "HiFiGANGenerator", "ParallelWaveGAN or ESPnet")
+        )
+    if kind == "vits":
+        return TransformersVits(settings, settings)
+    if "inter_channels" in settings:
+        return Vits(settings, settings)
+    if isinstance(training, Mapping) and "inter_channels" in training:
+        return Vits(settings.section("model"), settings)
+    if kind == "fastspeech2_conformer_with_hifigan":
+        return SpeechT5HifiGan(settings.section("vocoder_config"))
+    if kind in ("speecht5_hifigan", "fastspeech2_conformer_hifigan", "hifigan"):
         return SpeechT5HifiGan(settings)
     if "activation" in settings or "snake_logscale" in settings:
         return BigVgan(settings)
     if "upsample_rates" not in settings:
         settings.refuse(
-            "this is not a config of BigVGAN, HiFi-GAN, Vocos, WavTokenizer, DAC or SNAC. "
+            "this is not a config of BigVGAN, HiFi-GAN, VITS, Vocos, WavTokenizer, DAC or SNAC. "
             "Name the right one with --config"
         )
     return HifiGan(settings)
 
 
+def _naming(settings: Settings, key: str, hifigan: str, toolkit: str) -> Settings:
+    """The config, if its `key` names the toolkit's HiFi-GAN."""
+    if (named := settings.get(key, "ParallelWaveGANGenerator")) != hifigan:
+        settings.refuse(f"this is a {named!s:.40} of {toolkit}, of whose vocoders only HiFi-GAN is supported")
+    return settings
+
+
 def _vocos_relative(settings: Settings) -> type[Vocos]:
     """WavTokenizer is a fork that kept Vocos's class names, in a package called `decoder`."""
+    if "latents" in settings:
+        return WavTokenizer if settings.section("latents").flag("attention", False) else Vocos
     extractor = settings.section("feature_extractor", {})
     if not str(extractor.get("class_path", "")).endswith("EncodecFeatures"):
         return Vocos

@@ -27,18 +27,19 @@ class Generator(Architecture):
     """Stages of a transposed convolution followed by the mean of parallel residual blocks."""
 
     rates_key = "upsample_rates"
-    layer_suffix = ""
+    channels_key, dilations_key = "upsample_initial_channel", "resblock_dilation_sizes"
+    usual_final_bias = True
     edge: Edge = "zero"
 
     def __init__(self, settings: Settings) -> None:
-        self.channels = settings.integer("upsample_initial_channel", MAX_CHANNELS)
+        self.channels = settings.integer(self.channels_key, MAX_CHANNELS)
         self.rates = settings.integers(self.rates_key, MAX_TAPS)
         self.upsample_sizes = settings.integers("upsample_kernel_sizes", MAX_TAPS)
         self.block_taps = settings.integers("resblock_kernel_sizes", MAX_TAPS)
-        self.block_dilations = settings.integer_lists("resblock_dilation_sizes", MAX_DILATION)
+        self.block_dilations = settings.integer_lists(self.dilations_key, MAX_DILATION)
         self.block_type = self.read_block_type(settings)
         self.final_tanh = settings.flag("use_tanh_at_final", True)
-        self.final_bias = settings.flag("use_bias_at_final", True)
+        self.final_bias = settings.flag("use_bias_at_final", self.usual_final_bias)
         if fault := self._fault():
             settings.refuse(f"{fault}. Correct the config")
         self.hop = checked_hop(settings, self.channels, self.rates)
@@ -75,7 +76,7 @@ class Generator(Architecture):
     def upsample(self, x: Node, weights: Weights, stage: int) -> Node: ...
 
     def forward(self, x: Node, weights: Weights) -> Node:
-        x = self.conv(x, weights, "conv_pre", self.channels, 7)
+        x = self.opening(x, weights)
         count = len(self.block_taps)
         for stage in range(len(self.rates)):
             x = self.upsample(x, weights, stage)
@@ -85,12 +86,19 @@ class Generator(Architecture):
         x = self.conv(x, weights, "conv_post", self.audio_channels, 7, bias=self.final_bias)
         return x.unary("tanh" if self.final_tanh else "clamp")
 
+    def opening(self, x: Node, weights: Weights) -> Node:
+        return self.conv(x, weights, "conv_pre", self.channels, 7)
+
+    def stored_name(self, layer: str) -> str:
+        """What the checkpoint calls the layer that has this name in the authors' code."""
+        return layer
+
     def block(self, x: Node, weights: Weights, name: str, index: int) -> Node:
         taps = self.block_taps[index]
         for m, dilation in enumerate(self.block_dilations[index]):
             # The authors' blocks have three units, or two of type 2, however many dilations a config lists.
             first = f"{name}.convs1.{m}" if self.block_type == "1" else f"{name}.convs.{m}"
-            if m == (3 if self.block_type == "1" else 2) and not weights.has(first):
+            if m == (3 if self.block_type == "1" else 2) and not weights.has(self.stored_name(first)):
                 break
             if self.block_type == "1":
                 y = self.activate(x, weights, f"{name}.activations.{2 * m}")
@@ -106,13 +114,13 @@ class Generator(Architecture):
     def conv(
         self, x: Node, weights: Weights, name: str, out: int, taps: int, dilation: int = 1, bias: bool = True
     ) -> Node:
-        layer = name + self.layer_suffix
+        layer = self.stored_name(name)
         y = layers.conv(x, weights.kernel(layer, out, x.channels, taps), dilation, self.edge)
         y = y.named(name).stored(fp32=False)
         return y + weights.take(f"{layer}.bias", out) if bias else y
 
     def conv_transposed(self, x: Node, weights: Weights, name: str, stage: int) -> Node:
-        layer, rate, size = name + self.layer_suffix, self.rates[stage], self.upsample_sizes[stage]
+        layer, rate, size = self.stored_name(name), self.rates[stage], self.upsample_sizes[stage]
         weight = weights.kernel(layer, x.channels, x.channels // 2, size)
         extend = (size - rate) % 2 if self.exact_length else 0
         y = layers.conv_transposed(x, weight, rate, (size - rate) // 2 + extend, extend).named(name)

@@ -1,13 +1,15 @@
-"""HiFi-GAN (Kong, Kim and Bae, 2020), as its authors, transformers and SpeechBrain publish it."""
+"""HiFi-GAN (Kong, Kim and Bae, 2020), as its authors and the speech toolkits publish it."""
 
+import re
 from pathlib import Path
 
 from vocoder.architectures.generator import Generator
 from vocoder.architectures.mel_settings import mel_keys, read_mels, read_sample_rate
-from vocoder.architectures.settings import Settings
+from vocoder.architectures.settings import MAX_CHANNELS, Settings
 from vocoder.architectures.weights import Weights
 from vocoder.graph import layers
-from vocoder.graph.node import Node
+from vocoder.graph.node import Node, vector_input
+from vocoder.inputs.latents import Latents
 from vocoder.inputs.mels import Mels
 
 _SLOPE_KEYS = ("leaky_relu_slope", "lrelu_slope", "LRELU_SLOPE", "negative_slope")
@@ -80,7 +82,6 @@ class SpeechT5HifiGan(HifiGan):
 
 class SpeechBrainHifiGan(HifiGan):
     rates_key = "upsample_factors"
-    layer_suffix = ".conv"
     edge = "reflect"
     has_odd_rate_fork = False
 
@@ -100,11 +101,107 @@ class SpeechBrainHifiGan(HifiGan):
         rate = read_sample_rate(config, stated) or published_rate
         return read_mels(config, stated, convention, rate, self.hop, settings.integer("in_channels", 1024))
 
+    def stored_name(self, layer: str) -> str:
+        return f"{layer}.conv"
+
     def read_block_type(self, settings: Settings) -> str:
         return settings.choice("resblock_type", ("1", "2"))
 
     def forward(self, x: Node, weights: Weights) -> Node:
         return super().forward(layers.repeat_edges(x, self.padding), weights)
+
+
+class CoquiHifiGan(HifiGan):
+    rates_key = "upsample_factors"
+    has_odd_rate_fork = False
+
+    def __init__(self, config: Settings) -> None:
+        self._config, generator = config, config.section("generator_model_params")
+        super().__init__(generator)
+        self.final_bias = generator.flag("conv_post_bias", True)
+        self.padding = generator.integer("inference_padding", 100, default=5, least=0)
+
+    def read_input(self, settings: Settings) -> Mels:
+        """Coqui's audio processor has more settings than a recipe, so the recipe stays unknown."""
+        audio = self._config.section("audio")
+        stated = {"num_mels": audio.get("num_mels")}
+        return read_mels(self._config, stated, {}, read_sample_rate(audio), self.hop)
+
+    def read_block_type(self, settings: Settings) -> str:
+        return settings.choice("resblock_type", ("1", "2"))
+
+    def forward(self, x: Node, weights: Weights) -> Node:
+        return super().forward(layers.repeat_edges(x, self.padding), weights)
+
+
+class EspnetHifiGan(HifiGan):
+    """ParallelWaveGAN's generator, which ESPnet keeps. It takes mels that the training set has normalised."""
+
+    rates_key, channels_key, dilations_key = "upsample_scales", "channels", "resblock_dilations"
+    _NAMES = (
+        ("conv_pre", "input_conv"),
+        ("conv_post", "output_conv.1"),
+        (r"ups\.(\d+)", r"upsamples.\1.1"),
+        (r"res(blocks\.\d+\.convs[12]\.\d+)", r"\1.1"),
+    )
+
+    def __init__(self, config: Settings) -> None:
+        self._config, generator = config, config.section("generator_params")
+        generator.choice("nonlinear_activation", ("LeakyReLU",), "LeakyReLU")
+        generator.choice("use_causal_conv", (False,), False)
+        super().__init__(generator)
+        self.slope = generator.section("nonlinear_activation_params", {}).number("negative_slope", 0.1)
+
+    def read_block_type(self, settings: Settings) -> str:
+        settings.choice("use_additional_convs", (True,), True)
+        return "1"
+
+    def read_exact_length(self, settings: Settings) -> bool:
+        return True
+
+    def read_input(self, settings: Settings) -> Mels:
+        bands = settings.integer("in_channels", 1024, 80)
+        return read_mels(self._config, {}, {}, read_sample_rate(self._config), self.hop, bands)
+
+    def stored_name(self, layer: str) -> str:
+        return next(
+            found.expand(theirs) for ours, theirs in self._NAMES if (found := re.fullmatch(ours, layer))
+        )
+
+
+class Vits(HifiGan):
+    """The decoder of VITS (Kim, Kong and Son, 2021): HiFi-GAN on latents, with an optional speaker."""
+
+    family = "VITS"
+    usual_final_bias = False
+    has_odd_rate_fork = False
+    latents_key, speaker_key = "inter_channels", "gin_channels"
+
+    def __init__(self, settings: Settings, config: Settings) -> None:
+        """`settings` are the model's, and the whole `config` may have the sample rate."""
+        self._config = config
+        super().__init__(settings)
+
+    def read_input(self, settings: Settings) -> Latents:
+        speaker = settings.integer(self.speaker_key, MAX_CHANNELS, 0, least=0)
+        rate = read_sample_rate(self._config, self._config.section("data", {}).values)
+        channels = settings.integer(self.latents_key, MAX_CHANNELS)
+        return Latents(rate, self.hop, channels, vectors={"speaker": speaker} if speaker else {})
+
+    def opening(self, x: Node, weights: Weights) -> Node:
+        x = super().opening(x, weights)
+        if size := self.takes.vector_sizes.get("speaker"):
+            shift = layers.conv(vector_input(size, "speaker"), weights.kernel("cond", x.channels, size, 1))
+            x = x + (shift.named("cond") + weights.take("cond.bias", x.channels))
+        return x
+
+
+class TransformersVits(Vits):
+    upsampler = "upsampler"
+    latents_key, speaker_key = "flow_size", "speaker_embedding_size"
+
+    def read_block_type(self, settings: Settings) -> str:
+        return "1"
 
 
 def _published_rate(source: str) -> int | None:

@@ -33,6 +33,7 @@ _VECTORS = (
 # The same for how much a layer amplifies its input.
 _GAINS = (
     (r"^conv_pre|embed$", 0.2),
+    (r"^cond$", 0.5),
     (r"^(ups|upsampler)\.\d+(\.conv)?$", 1.6),  # HiFi-GAN's make up for the leaky ReLU before them
     (r"^resblocks", 0.45),
     (r"^conv_post", 0.1),

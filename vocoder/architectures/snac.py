@@ -11,6 +11,7 @@ from vocoder.architectures.snake_decoder import SnakeDecoder, read_latent
 from vocoder.architectures.weights import Weights
 from vocoder.graph import layers
 from vocoder.graph.node import Node, token_input
+from vocoder.inputs.latents import Latents
 from vocoder.inputs.levels import Levels
 from vocoder.inputs.tokens import MAX_CODEBOOK_SIZE
 
@@ -21,7 +22,6 @@ MAX_FRAME_MULTIPLE = 1024
 
 class Snac(SnakeDecoder):
     family = "SNAC"
-    takes: Levels
 
     def __init__(self, settings: Settings) -> None:
         stages = len(settings.integers("encoder_rates", MAX_TAPS, [3, 3, 7, 7]))
@@ -47,6 +47,9 @@ class Snac(SnakeDecoder):
             settings.refuse(
                 f"its strides and attention line up only after more than {MAX_FRAME_MULTIPLE} frames"
             )
+        if settings.flag("latents", False):
+            rate, multiple = self.takes.known_rate, self.segment or 1
+            self.takes = Latents(rate, self.hop, self.latent, noisy=self.noise, multiple=multiple)
 
     def forward(self, x: Node, weights: Weights) -> Node:
         names = self.numbered_names(1 + self.depthwise + bool(self.segment), stage_opening=2 + self.noise)
@@ -63,7 +66,7 @@ class Snac(SnakeDecoder):
             x = self.units(x, weights, names)
         return self.output(x, weights, names)
 
-    def opening(self, tokens: Node, weights: Weights, names: Iterator[str]) -> Node:
+    def opening(self, x: Node, weights: Weights, names: Iterator[str]) -> Node:
         name = next(names)
         if self.depthwise:  # with the pointwise convolution after it, this is one plain convolution
             taps, offset = weights.kernel(name, self.latent, 1, 7), weights.take(f"{name}.bias", self.latent)
@@ -72,7 +75,7 @@ class Snac(SnakeDecoder):
             kernel, bias = mix * taps[:, 0], mix[:, :, 0] @ offset
         else:
             kernel, bias = weights.kernel(name, self.channels, self.latent, 7), np.zeros(1, np.float32)
-        x = self.embed(tokens, weights, self.takes.size, kernel).named(name)
+        x = self.embed(x, weights, kernel).named(name)
         return x + (bias + weights.take(f"{name}.bias", self.channels))
 
     def attention(self, x: Node, weights: Weights, name: str) -> Node:

@@ -11,6 +11,7 @@ from vocoder.architectures.weights import Weights
 from vocoder.common.arrays import Floats
 from vocoder.graph import layers
 from vocoder.graph.node import Node
+from vocoder.inputs.tokens import Tokens
 
 DILATIONS = (1, 3, 9)
 
@@ -41,13 +42,15 @@ class SnakeDecoder(Architecture):
                 yield from (f"{stage}.{unit}.block.{index}" for index in range(4))
         yield from (f"decoder.model.{index}" for index in (end, end + 1))
 
-    def embed(self, tokens: Node, weights: Weights, size: int, kernel: Floats) -> Node:
-        """The convolution [out, latent, taps] of the sum of the codebooks' projected entries.
+    def embed(self, x: Node, weights: Weights, kernel: Floats) -> Node:
+        """The convolution [out, latent, taps] of latents, or of the sum of the codebooks' projected entries.
 
         Entries are far narrower than the latent, so the projections move into the kernel. A column of ones
         carries each one's bias, which then is absent where the codebook is, and beyond the clip's ends.
         """
-        count, width = len(self.widths), max(self.widths) + 1
+        if not isinstance(self.takes, Tokens):
+            return layers.conv(x.stored(fp32=False), kernel)
+        size, count, width = self.takes.size, len(self.widths), max(self.widths) + 1
         table = np.zeros((count, size, width), np.float32)
         table[:, :, -1] = 1
         projection = np.zeros((self.latent, count, width), np.float32)
@@ -57,7 +60,7 @@ class SnakeDecoder(Architecture):
             projection[:, index, :own] = weights.kernel(f"{name}.out_proj", self.latent, own, 1)[:, :, 0]
             projection[:, index, -1] = weights.take(f"{name}.out_proj.bias", self.latent)
         folded = np.tensordot(kernel, projection.reshape(self.latent, -1), (1, 0))
-        entries = layers.lookup(tokens, table, summed=False).stored(fp32=False).named("quantizer")
+        entries = layers.lookup(x, table, summed=False).stored(fp32=False).named("quantizer")
         return layers.conv(entries, folded.transpose(0, 2, 1))
 
     def upsample(self, x: Node, weights: Weights, names: Iterator[str], rate: int, extend: int = 0) -> Node:

@@ -15,6 +15,7 @@ from vocoder.graph import layers
 from vocoder.graph.node import Node, token_input
 from vocoder.inputs.codebooks import Codebooks
 from vocoder.inputs.kind import InputKind
+from vocoder.inputs.latents import Latents
 from vocoder.inputs.mels import Mels
 from vocoder.mel.recipe import filterbank, periodic_hann
 
@@ -49,6 +50,7 @@ class Vocos(Architecture):
     unused = r"feature_extractor\."
     head_layer = "head.out"
     epsilon = 1e-6
+    bandwidth: int | None = None  # picks the adaptive norms' gain and bias
     packages: tuple[str, ...] = ("vocos",)
 
     def __init__(self, settings: Settings) -> None:
@@ -70,7 +72,13 @@ class Vocos(Architecture):
         self.n_fft = head.integer("n_fft", MAX_FFT, least=2)
         self.hop = head.integer("hop_length", self.n_fft // 2)
         self.padding = head.choice("padding", ("center", "same"), "same")
-        self.takes = self.read_input(settings)
+        if "latents" in settings:  # a codec's decoder, without its codebooks
+            self.bandwidth = settings.section("latents").integer(
+                "bandwidth_id", (self.variants or 1) - 1, 0, least=0
+            )
+            self.takes = Latents(read_sample_rate(settings), self.hop, self.inputs)
+        else:
+            self.takes = self.read_input(settings)
 
     def part(self, settings: Settings, key: str) -> Settings:
         """The arguments of one of the model's three parts, which must be the stock class."""
@@ -86,7 +94,7 @@ class Vocos(Architecture):
         rate, convention = read_sample_rate(settings, stated), {}
         if extractor.get("class_path", None) == "vocos.feature_extractors.MelSpectrogramFeatures":
             convention = _STOCK_MEL | {"fmax": rate and rate // 2}
-        return read_mels(settings, stated, convention, rate, self.hop, self.inputs)
+        return replace(read_mels(settings, stated, convention, rate, self.hop, self.inputs), like_vocos=True)
 
     def check_recipe(self, stored: Callable[[str], dict[str, Floats]]) -> None:
         """Upstream makes mels with the checkpoint's filters and window, whatever the config says."""
@@ -103,13 +111,13 @@ class Vocos(Architecture):
                 self.takes = replace(takes, known_recipe=None, why_unknown=cause)
 
     def forward(self, x: Node, weights: Weights) -> Node:
-        return self.decode(self.embed(x, weights), weights)
+        return self.decode(self.embed(x, weights), weights, self.bandwidth)
 
     def embed(self, x: Node, weights: Weights) -> Node:
         return modules.conv(x, weights, "backbone.embed", self.width, 7)
 
     def decode(self, x: Node, weights: Weights, variant: Node | int | None = None) -> Node:
-        """Phases amplify every error in the residual stream, so only the blocks' insides may be narrow."""
+        """Phases amplify every error in the residual stream, so only the blocks' insides may be 16-bit."""
         x = self.norm(x, weights, "backbone.norm", variant)
         for name in (f"backbone.convnext.{index}" for index in range(self.depth)):
             y = layers.depthwise_conv(x, weights.kernel(f"{name}.dwconv", self.width, 1, 7))
@@ -138,8 +146,13 @@ class Vocos(Architecture):
         phase = layers.linear(x, weight[bins:]).named("head.phase") + bias[bins:]
         magnitude = log_magnitude.unary("exp").binary("min", 100.0)
         real, imaginary = magnitude * phase.unary("cos"), magnitude * phase.unary("sin")
-        trim = self.n_fft // 2 if self.padding == "center" else (self.n_fft - self.hop) // 2
-        return layers.inverse_stft(real, imaginary, self.window(weights), self.hop, trim).named("head.istft")
+        return layers.inverse_stft(real, imaginary, self.window(weights), self.hop, self.trim).named(
+            "head.istft"
+        )
+
+    @property
+    def trim(self) -> int:
+        return self.n_fft // 2 if self.padding == "center" else (self.n_fft - self.hop) // 2
 
     def window(self, weights: Weights) -> Floats:
         return weights.take("head.istft.window", self.n_fft)

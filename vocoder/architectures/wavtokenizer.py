@@ -20,7 +20,7 @@ from vocoder.mel.recipe import periodic_hann
 class WavTokenizer(Vocos):
     family = "WavTokenizer"
     unused = r"(?!backbone\.|head\.|.*codebook\.embed$)"
-    takes: Codebooks
+    bandwidth = 0  # upstream always passes this
     codebook = "feature_extractor.encodec.quantizer.vq.layers.{}._codebook.embed"
     groups = 32
     packages = ("decoder", "vocos")
@@ -30,9 +30,7 @@ class WavTokenizer(Vocos):
         extractor = self.part(settings, "feature_extractor")
         size = extractor.integer("vq_bins", MAX_CODEBOOK_SIZE, 16_384)
         counts = tuple(range(1, extractor.integer("num_quantizers", MAX_CODEBOOKS, 1) + 1))
-        sample_rate = (
-            read_sample_rate(settings) or 24_000
-        )  # the only rate that its feature extractor is built for
+        sample_rate = read_sample_rate(settings) or 24_000  # its feature extractor is built for no other
         return Codebooks(sample_rate, self.hop, size, counts, codebooks_lead=True)
 
     def check_groups(self, settings: Settings) -> None:
@@ -40,14 +38,16 @@ class WavTokenizer(Vocos):
             settings.refuse(f"its {self.width} channels do not divide into {self.groups} groups. Correct it")
 
     def forward(self, x: Node, weights: Weights) -> Node:
-        names = map(self.codebook.format, range(self.takes.codebooks))
-        table = np.stack([weights.take(name, self.takes.size, self.inputs) for name in names])
-        x = self.embed(layers.lookup(x, table).named("codebook"), weights)
+        if isinstance(self.takes, Codebooks):
+            names = map(self.codebook.format, range(self.takes.codebooks))
+            table = np.stack([weights.take(name, self.takes.size, self.inputs) for name in names])
+            x = layers.lookup(x, table).named("codebook")
+        x = self.embed(x, weights)
         # These stay in fp32, since no small gain damps their errors: in fp16 each costs 2 to 5 dB of SNR.
         for index, block in enumerate((self.block, self.block, self.attention, self.block, self.block)):
             x = block(x, weights, f"backbone.pos_net.{index}") + x
         x = self.group_norm(x, weights, "backbone.pos_net.5")
-        return self.decode(x, weights, variant=0)  # upstream always passes 0
+        return self.decode(x, weights, self.bandwidth)
 
     def block(self, x: Node, weights: Weights, name: str) -> Node:
         x = self.group_norm(x, weights, f"{name}.norm1").unary("silu")

@@ -15,7 +15,7 @@ _WEIGHT_NORMS = (
 # Relatives that share most tensor names with a supported model but need more input than a mel.
 _RELATIVES = {
     "a HiFT or NSF vocoder, which needs a pitch source": ("m_source.", "f0_predictor.", "noise_convs."),
-    "a speaker-conditioned vocoder": ("cond_layer.", "conds.", "cond.", "speaker_encoder."),
+    "a speaker-conditioned vocoder": ("cond_layer.", "conds.", "speaker_encoder."),
 }
 
 
@@ -49,7 +49,7 @@ class Weights:
             if f"{layer}.{gain}" in self._tensors or f"{layer}.{direction}" in self._tensors:
                 weight = self.take(f"{layer}.{direction}", *shape)
                 rows = weight.reshape(shape[0], -1)
-                norms = np.sqrt(np.vecdot(rows, rows)).reshape(-1, 1, 1)
+                norms = np.sqrt(rows[:, None] @ rows[:, :, None])
                 scale: Floats = self.take(f"{layer}.{gain}", shape[0], 1, 1) / norms
                 return weight * scale
         return self.take(f"{layer}.weight", *shape)

@@ -97,7 +97,7 @@ def _gpu_if_any(device: str | None, precision: str) -> Iterator["Gpu | None"]:
     except DeviceError as error:
         if request != "auto" or precision not in ("auto", "fp32"):
             raise
-        say(f"note: {error}")
+        say(f"note: {error.with_flags}")
     if gpu is None:
         say("No GPU is in use, so this compares fused and naive on the CPU.")
         yield None

@@ -41,11 +41,13 @@ def plain_messages() -> Iterator[None]:
     """Shows each warning as a line, and ends on an error with its message and exit status."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", VocoderWarning)
-        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+        warnings.showwarning = lambda message, *_, **__: say(
+            f"warning: {getattr(message, 'with_flags', message)}"
+        )
         try:
             yield
         except VocoderError as error:
-            say(f"error: {error}")
+            say(f"error: {error.with_flags}")
             sys.exit(2 if isinstance(error, UsageError) else 1)
         except MemoryError:
             say("error: this machine ran out of memory. Close other programs, or use a smaller model.")

@@ -104,4 +104,4 @@ def check_device(device: str | None, precision: PrecisionName = "auto") -> None:
     try:
         check_precision(precision, device_request(device))
     except VocoderError as error:
-        raise UsageError(str(error)) from None
+        raise UsageError(error.with_flags) from None

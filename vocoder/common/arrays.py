@@ -52,15 +52,15 @@ def as_array(value: Any, name: str) -> Array:
     if isinstance(value, np.ndarray):
         return np.asarray(value)
     try:
-        if hasattr(value, "detach"):  # PyTorch exports neither gradients nor bfloat16
-            value = value.detach()
+        if hasattr(value, "detach"):  # PyTorch exports no gradients, GPU memory or bfloat16
+            value = value.detach().cpu()
             if "bfloat16" in str(value.dtype):
                 value = value.float()
         only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
         return np.from_dlpack(value) if only_dlpack else np.asarray(value)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise VocoderError(
-            f"{name}: it cannot be read as an array ({error}). Pass one array or tensor that is on the CPU."
+            f"{name}: it cannot be read as an array ({error}). Pass one array or tensor."
         ) from error
 
 

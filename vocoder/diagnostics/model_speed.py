@@ -36,7 +36,12 @@ class StreamSpeed:
 
 def time_decode(model: Vocoder, frames: int, batch: int, seconds: float) -> DecodeSpeed:
     frames = model.takes.usable_frames(frames)
-    decode = partial(model.decode, model.takes.example(frames, (batch,)), layout=model.takes.example_layout)
+    decode = partial(
+        model.decode,
+        model.takes.example(frames, (batch,)),
+        layout=model.takes.example_layout,
+        inputs=model.takes.example_inputs(),
+    )
     first, steady = once(decode), measure(decode, seconds)
     rate = batch * model.samples(frames) / steady.median
     return DecodeSpeed(frames, batch, first, steady.median, steady.p95, rate / model.sample_rate, rate)
@@ -46,11 +51,14 @@ def time_stream(model: Vocoder, push_frames: int, seconds: float) -> StreamSpeed
     push_frames, block = model.takes.example_push(push_frames)
 
     def first_audio() -> None:
-        stream = model.stream(mel_scale="as-is")
+        stream = model.stream(mel_scale="as-is", inputs=model.takes.example_inputs())
         while not len(stream.push(block)):
             pass
 
-    stream, context = model.stream(mel_scale="as-is"), model.engine.executor.context
+    stream, context = (
+        model.stream(mel_scale="as-is", inputs=model.takes.example_inputs()),
+        model.engine.executor.context,
+    )
     stream.push(model.takes.example(context.margin + context.min_frames))
     push = partial(stream.push, block)
     first, steady = measure(first_audio, seconds / 2), measure(push, seconds)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 import xxhash
@@ -65,10 +65,12 @@ def open_audio(path: Path) -> AudioFile:
 def _open(path: Path) -> Iterator["InputContainer"]:
     import av
 
+    # Before version 19, PyAV fails on a tag that is not UTF-8 unless it is told not to.
+    tags: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
     with reading(path), path.open("rb") as file:
         read_signature(path)
         try:
-            with av.open(file, "r", container_options=_FFMPEG_OPTIONS) as container:
+            with av.open(file, "r", container_options=_FFMPEG_OPTIONS, **tags) as container:
                 if not container.streams.audio:
                     raise BadFile("it cannot be read as audio, since it has no audio track.")
                 yield container

@@ -65,7 +65,7 @@ def reading(path: Path) -> Iterator[None]:
     except VocoderError:
         raise
     except BadFile as error:
-        raise VocoderError(f"{path}: {error}") from None
+        raise VocoderError(f"{path}: {error.args[0]}") from None
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise VocoderError(f"{path}: {error.strerror}. Check the path and its permissions.") from None
     except Exception as error:  # zipfile, zlib, pickletools and NumPy have no common error for bad bytes

@@ -89,8 +89,8 @@ class Codebooks(Tokens):
         else:
             return given.swapaxes(0, 1)
         raise VocoderError(
-            f"{name}: its shape is {given.shape}, which fits two orders of axes. Pass --layout (in Python, "
-            "layout=) codebooks-first for [codebooks, batch, frames], as the codec's own package gives them, "
+            f"{name}: its shape is {given.shape}, which fits two orders of axes. Pass --layout "
+            "codebooks-first for [codebooks, batch, frames], as the codec's own package gives them, "
             f"or {other}."
         )
 

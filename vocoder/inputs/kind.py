@@ -31,6 +31,7 @@ class InputOptions:
     seed: int = 0  # of the noise that a model adds
     key: str | None = None  # the input's name among a file's arrays
     neighbours: tuple[Path, ...] = ()  # other files of the same job, whose layout settles a square mel's
+    inputs: Mapping[str, object] | None = None  # per-clip vectors by name, such as a speaker
     # False saves a pass over a long mel. NaN and infinity then reach the output, where the engine finds them.
     check_finite: bool = True
 
@@ -85,13 +86,18 @@ class InputKind(ABC):
         if self.known_rate is None:
             raise VocoderError(
                 "The model's files do not say its sample rate. Give the one that it was trained at with "
-                "--set sample_rate=HZ, or in Python with settings={'sample_rate': HZ}."
+                "--set sample_rate=HZ."
             )
         return self.known_rate
 
     @property
     def takes_seed(self) -> bool:
         return False
+
+    @property
+    def vector_sizes(self) -> Mapping[str, int]:
+        """The further inputs that each clip needs."""
+        return {}
 
     @abstractmethod
     def node(self) -> Node:
@@ -128,8 +134,12 @@ class InputKind(ABC):
         """The least length from `frames` on that a stream takes at once, and an input of that length."""
         return frames, self.example(frames)
 
+    def example_inputs(self) -> dict[str, Array]:
+        random = np.random.default_rng(1)
+        return {name: random.standard_normal(size, np.float32) for name, size in self.vector_sizes.items()}
+
     def example_features(self, frames: int, seed: int = 0) -> Features:
-        options = InputOptions(self.example_layout, "as-is", seed)
+        options = InputOptions(self.example_layout, "as-is", seed, inputs=self.example_inputs())
         return self.batch(self.example(frames), options).clips[0].read()
 
     def probe_clips(self, frames: int) -> list[Features]:

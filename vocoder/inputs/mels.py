@@ -1,15 +1,18 @@
 """Mels as a model's input: from a caller, a file or a pipe to checked float32 [bands, frames]."""
 
+import os
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.lib.npyio import NpzFile
+from typing_extensions import Self
 
 from vocoder.common.arrays import Array, Floats, as_array, is_float, to_float32
 from vocoder.errors import VocoderError, VocoderWarning
@@ -21,6 +24,7 @@ from vocoder.graph.node import Features, Node, graph_input
 from vocoder.inputs.kind import (
     Batch,
     Clip,
+    Feed,
     InputKind,
     InputOptions,
     Layout,
@@ -47,6 +51,7 @@ class Mels(InputKind):
     bands: int
     known_recipe: MelRecipe | None
     why_unknown: str = ""  # with the fix
+    like_vocos: bool = False  # its filters are probably not normalised, which only made-up input goes by
 
     @classmethod
     def of(cls, recipe: MelRecipe) -> Self:
@@ -62,9 +67,16 @@ class Mels(InputKind):
         return graph_input(self.bands, "mel")
 
     def batch(self, value: object, options: InputOptions, lengths: object = None, name: str = "") -> Batch:
+        if isinstance(value, NpzFile) and value.zip and value.zip.filename:
+            value = value.zip.filename  # the file also holds the mel's recipe
+        if isinstance(value, (str, os.PathLike)):
+            return self._open(Path(value), options, lengths)
         return self._batch(_as_mel(value, name or "mel"), options, lengths, name or "mel")
 
     def open(self, path: Path, options: InputOptions) -> list[Clip]:
+        return self._open(path, options).clips
+
+    def _open(self, path: Path, options: InputOptions, lengths: object = None) -> Batch:
         with open_arrays(path, "a mel") as arrays:
             if recipe := stored_recipe(arrays):
                 self._require_recipe(recipe)
@@ -72,16 +84,20 @@ class Mels(InputKind):
                 options = InputOptions("bands-first", scale, key="mel")  # the file says what it holds
             elif options.key is None:
                 refuse_checkpoint(arrays, path)
-            key = _pick(arrays, options.key, self.bands)
-            stored, lengths = arrays[key], stored_lengths(arrays, key)
+            key = _pick(
+                {k: v for k, v in arrays.items() if k not in self.vector_sizes}, options.key, self.bands
+            )
+            stored, lengths = arrays[key], stored_lengths(arrays, key) if lengths is None else lengths
+            found = {name: arrays[name].read() for name in self.vector_sizes if name in arrays}
+            options = replace(options, inputs={**found, **(options.inputs or {})})
             _require_floats(stored.dtype, str(path))
             in_blocks = (
                 isinstance(stored, NumpyArray) and stored.can_be_indexed and stored.size > WHOLE_FILE_BYTES
             )
             source = stored if isinstance(stored, NumpyArray) and in_blocks else stored.read()
-        return self._batch(source, options, lengths, str(path), ours=bool(recipe)).clips
+        return self._batch(source, options, lengths, str(path), ours=bool(recipe))
 
-    def feed(self, options: InputOptions) -> "MelFeed":
+    def feed(self, options: InputOptions) -> Feed:
         return MelFeed(self, options, "mel")
 
     def listen(self, pipe: BinaryIO, options: InputOptions, most_frames: int) -> Iterator[Features]:
@@ -119,7 +135,8 @@ class Mels(InputKind):
 
     def _example_recipe(self) -> MelRecipe:
         """Made-up input only has to resemble the model's own."""
-        return self.known_recipe or MelRecipe(22_050, 1024, 256, 1024, self.bands, 0, 8000)
+        usual = MelRecipe(22_050, 1024, 256, 1024, self.bands, 0, 8000)
+        return self.known_recipe or (replace(usual, scale="htk", norm="none") if self.like_vocos else usual)
 
     def _batch(
         self, mel: Source, options: InputOptions, lengths: object, name: str, ours: bool = False
@@ -185,9 +202,9 @@ class MelFeed:
 
     def accept(self, push: Any, first_frame: int) -> Features:
         block, bands = _as_mel(push, self._name), self._takes.bands
-        if block.ndim != 2 or len(block) != bands:
+        if block.shape[:-1] not in ((bands,), (1, bands)):
             raise VocoderError(f"A stream takes [{bands}, frames], but this push is {list(block.shape)}.")
-        return self.convert(to_float32(block), first_frame)
+        return self.convert(to_float32(block if block.ndim == 2 else block[0]), first_frame)
 
     def check_end(self, frames: int) -> None:
         """A mel can end anywhere."""

@@ -53,7 +53,7 @@ def pick_tokens(mapping: Mapping[Any, object], count: int, name: str) -> Found:
     try:
         return _pick(flatten(entries, partial(_as_tensor, _passed, None, count)), None, count)
     except BadFile as error:
-        raise VocoderError(f"{name}: {error}") from None
+        raise VocoderError(f"{name}: {error.args[0]}") from None
 
 
 def _pick(arrays: Mapping[str, Stored], key: str | None, count: int) -> Found:

@@ -103,8 +103,8 @@ def _require_vocoder(client: distributed.Client, address: str) -> None:
 
 def _portable(source: ModelSource) -> ModelSource:
     """Workers have other working folders. A catalog name or Hugging Face id needs no change."""
-    path = Path(source.model).expanduser()
-    config = source.config and Path(source.config).expanduser().absolute()
+    path = Path(str(source.model)).expanduser()
+    config = source.config and Path(str(source.config)).expanduser().absolute()
     return ModelSource(path.absolute() if path.exists() else source.model, config, source.settings)
 
 
@@ -127,7 +127,7 @@ def run_bundle(job: Job, wanted: WantedModel | None, tasks: Sequence[Task]) -> t
     try:
         job.run(_resident_model(wanted) if wanted else None, tasks, report)
     except VocoderError as error:
-        raise VocoderError(f"Worker {worker}: {error}") from None
+        raise VocoderError(f"Worker {worker}: {error.with_flags}") from None
     with _lock:
         doubts = [_warnings.pop(0) for _ in range(len(_warnings))]
     return events, doubts

@@ -84,7 +84,7 @@ class Pipeline:
             raise
         except VocoderError as error:
             if len(batch) == 1:
-                self._report(Failed(f"{batch[0].output.name}: {error}"))
+                self._report(Failed(f"{batch[0].output.name}: {error.with_flags}"))
                 self._report(Advanced(batch[0].output.share))
             else:  # find out whose fault it is
                 for item in batch:

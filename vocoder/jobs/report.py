@@ -71,7 +71,7 @@ def reporting_failure(report: Report) -> Iterator[None]:
     except JobError:
         raise
     except VocoderError as error:
-        report(Failed(str(error)))
+        report(Failed(error.with_flags))
 
 
 @contextmanager

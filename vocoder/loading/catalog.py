@@ -1,14 +1,16 @@
 """The models known by name: the bundled `starter` and the published ones in `models/catalog.toml`."""
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import tomli
+
 from vocoder.common.folders import MODELS
 from vocoder.formats.config import read_config
+from vocoder.loading.hub import HubPlace
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Entry:
         """Where one of the model's files is on this machine, if it is. Never uses the network."""
         if self.folder:
             return self.folder / name
-        return cached_file(self.repo, name) if self.repo else None
+        return HubPlace(self.repo).cached(name) if self.repo else None
 
     @property
     def files(self) -> list[str]:
@@ -49,7 +51,7 @@ def catalog() -> Mapping[str, Entry]:
 @cache
 def published() -> Mapping[str, Entry]:
     """The entries that are not bundled."""
-    tables = tomllib.loads((MODELS / "catalog.toml").read_text(encoding="utf-8"))
+    tables = tomli.loads((MODELS / "catalog.toml").read_text(encoding="utf-8"))
     for name, table in tables.items():
         base = tables[table.pop("like")] if "like" in table else {}
         tables[name] = _merged(base, table)
@@ -62,14 +64,6 @@ def find(name: str) -> Entry | None:
         return _starter()
     found = [entry for entry in published().values() if name in (entry.name, entry.repo)]
     return found[0] if len(found) == 1 else None
-
-
-def cached_file(repo: str, name: str) -> Path | None:
-    """A file of a Hugging Face repository, if it has been downloaded before."""
-    import huggingface_hub
-
-    found = huggingface_hub.try_to_load_from_cache(repo, name)
-    return Path(found) if isinstance(found, str) else None
 
 
 def _starter() -> Entry:

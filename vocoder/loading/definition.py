@@ -7,18 +7,22 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.families import read_architecture
 from vocoder.architectures.seeded import SeededWeights
 from vocoder.architectures.weights import Weights
+from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
-from vocoder.formats.checkpoint import read_checkpoint, read_tensors_under
+from vocoder.formats.checkpoint import read_checkpoint, read_tensors_under, tensors_digest
 from vocoder.formats.config import read_config
 from vocoder.graph.node import Graph
 from vocoder.loading import catalog
-from vocoder.loading.sources import ModelFiles, NoCheckpoint, locate
+from vocoder.loading.sources import ModelFiles, NoCheckpoint, find_config, locate
+
+if TYPE_CHECKING:
+    from vocoder.loading.onnx_model import OnnxModel
 
 
 @dataclass(frozen=True)
@@ -27,35 +31,56 @@ class Definition:
     architecture: Architecture
     graph: Graph  # of primitive ops
     digest: str  # of the weights and the settings
-    checkpoint: Path | None = None  # None for seeded weights
+    checkpoint: Path | None = None  # None for weights that were never in a file
+
+    @classmethod
+    def of(cls, name: str, architecture: Architecture, tensors: dict[str, Floats]) -> "Definition":
+        """For weights in memory, which it takes over."""
+        digest = f"{tensors_digest(tensors)} {architecture.summary()} {architecture.takes}"
+        return cls(name, architecture, architecture.build(Weights(tensors, name)), digest)
 
 
 @dataclass(frozen=True)
 class ModelSource:
     """A model as its user names it. Each property reads or downloads only what it needs."""
 
-    model: str | os.PathLike[str]
-    config: str | os.PathLike[str] | None = None
+    model: str | os.PathLike[str] | Mapping[str, Any]
+    config: str | os.PathLike[str] | Mapping[str, Any] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def files(self) -> ModelFiles:
+        assert not isinstance(self.model, Mapping)
         return locate(self.model, self.config)
 
     @cached_property
     def architecture(self) -> Architecture:
-        source = self.files.config
+        if not isinstance(self.model, Mapping):
+            source = self.files.config
+        elif self.config is None:
+            raise VocoderError(
+                "A state dict needs a config. Pass a dict, a file or a catalog name as config=."
+            )
+        else:
+            source = find_config(self.config)
         if isinstance(source, catalog.Entry):
             return read_architecture(source.config, source.name, self.settings)
-        architecture = read_architecture(read_config(source), str(source), self.settings)
+        if isinstance(source, Mapping):
+            architecture = read_architecture(source, "the config", self.settings)
+        elif source.suffix == ".onnx":
+            return self._onnx.architecture(self.settings)
+        else:
+            architecture = read_architecture(read_config(source), str(source), self.settings)
         with suppress(NoCheckpoint):
-            architecture.check_recipe(lambda prefix: read_tensors_under(self.files.checkpoint, prefix))
+            architecture.check_recipe(
+                lambda prefix: {} if self._is_onnx else read_tensors_under(self._saved, prefix)
+            )
         return architecture
 
     @property
     def entry(self) -> catalog.Entry | None:
         """As in loading, a file or folder wins over a catalog model of the same name."""
-        return None if Path(self.model).expanduser().exists() else catalog.find(str(self.model))
+        return None if Path(name := str(self.model)).expanduser().exists() else catalog.find(name)
 
     @property
     def digests(self) -> tuple[str, ...]:
@@ -67,12 +92,30 @@ class ModelSource:
         return read_architecture(entry.config, entry.name, self.settings) if entry else self.architecture
 
     def define(self) -> Definition:
-        architecture, checkpoint = self.architecture, self.files.checkpoint
+        architecture, saved = self.architecture, self._saved
+        if not isinstance(saved, Path):
+            return Definition.of("state dict", architecture, read_checkpoint(saved, architecture.unused))
         with ThreadPoolExecutor(1) as pool:
             digest = pool.submit(lambda: "-".join(self.digests))
-            tensors = read_checkpoint(checkpoint, architecture.unused)
-            graph = architecture.build(Weights(tensors, str(checkpoint)))
-            return Definition(self.files.name, architecture, graph, digest.result(), checkpoint)
+            if self._is_onnx:
+                graph = self._onnx.proven_graph(architecture)
+            else:
+                graph = architecture.build(Weights(read_checkpoint(saved, architecture.unused), str(saved)))
+            return Definition(self.files.name, architecture, graph, digest.result(), saved)
+
+    @property
+    def _saved(self) -> Path | Mapping[str, Any]:
+        return self.model if isinstance(self.model, Mapping) else self.files.checkpoint
+
+    @property
+    def _is_onnx(self) -> bool:
+        return isinstance(self._saved, Path) and self._saved.suffix == ".onnx"
+
+    @cached_property
+    def _onnx(self) -> "OnnxModel":
+        from vocoder.loading.onnx_model import OnnxModel  # needs the `onnx` extra
+
+        return OnnxModel(self.files.checkpoint)
 
     def seeded(self) -> Definition:
         """A catalog model with made-up weights. It makes noise, at the real model's speed."""

@@ -3,32 +3,41 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import Any
 
-from vocoder.common.folders import read_cache, write_cache
 from vocoder.errors import VocoderError
-from vocoder.formats.checkpoint import file_digest, may_hold_weights
+from vocoder.formats.checkpoint import INDEX_SUFFIX, file_digest, may_hold_weights, shards
 from vocoder.formats.config import embedded_config
 from vocoder.loading import catalog
+from vocoder.loading.hub import HubPlace
 
 # One model in several formats, best first.
-_CHECKPOINT_NAMES = ("bigvgan_generator.pt", "model.safetensors", "pytorch_model.bin", "generator.ckpt")
+_CHECKPOINT_NAMES = (
+    "bigvgan_generator.pt",
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+    "generator.ckpt",
+)
 _CONFIG_NAMES = ("config.json", "config.yaml", "config.yml", "hyperparams.yaml")
 _CONFIG_SUFFIXES = (".json", ".yaml", ".yml")
 _CHECKPOINT = re.compile(
-    r".*\.(safetensors|pt|pth|pth\.tar|bin|ckpt)|checkpoint.*\.pkl|(g_|generator)[^.]*", re.IGNORECASE
+    r".*\.(safetensors|pt|pth|pth\.tar|bin|ckpt|index\.json)|checkpoint.*\.pkl|(g_|generator)[^.]*",
+    re.IGNORECASE,
 )
-_TRAINING_STATE = re.compile(
-    r"discriminator|optimi[sz]er|scheduler|scaler|rng_state|training_args|^do_|^\.", re.IGNORECASE
+_NO_GENERATOR = re.compile(
+    r"discriminator|optimi[sz]er|scheduler|scaler|rng_state|training_args|^do_|^\.|-\d+-of-\d+\.",
+    re.IGNORECASE,
 )
-_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 
-# A config file, a checkpoint that holds its own config, or the entry of a model published without one.
-ConfigSource = Path | catalog.Entry
+# A config file, a checkpoint that holds its own config, a dict, or the entry of a model published without
+# one.
+ConfigSource = Path | catalog.Entry | Mapping[str, Any]
 
 
 class NoCheckpoint(VocoderError):
@@ -50,25 +59,40 @@ class ModelFiles:
     def digests(self) -> tuple[str, str]:
         """Of the weights, and of the config."""
         weights = file_digest(self.checkpoint)
-        if isinstance(self.config, catalog.Entry):
-            return weights, str(self.config.config)
+        if not isinstance(self.config, Path):
+            return weights, str(self.config.config if isinstance(self.config, catalog.Entry) else self.config)
         return weights, weights if self.config == self.checkpoint else file_digest(self.config)
 
 
-def locate(model: str | os.PathLike[str], config: str | os.PathLike[str] | None = None) -> ModelFiles:
-    """The files of a checkpoint path, folder, catalog name or Hugging Face id, tried in that order."""
+def find_config(config: str | os.PathLike[str] | Mapping[str, Any]) -> ConfigSource:
+    """A dict, a file or a catalog name."""
+    if isinstance(config, Mapping):
+        return config
+    if (path := Path(config).expanduser()).is_file():
+        return path
+    if entry := catalog.find(str(config)):
+        return entry
+    raise VocoderError(f"{path}: there is no such config file or catalog model. Check what --config names.")
+
+
+def locate(
+    model: str | os.PathLike[str], config: str | os.PathLike[str] | Mapping[str, Any] | None = None
+) -> ModelFiles:
+    """The files of a checkpoint path, folder, catalog name or place on the hub, tried in that order."""
     path = Path(model).expanduser()
-    given = None if config is None else Path(config).expanduser()
     try:
-        if given and not given.is_file():
-            raise VocoderError(f"{given}: there is no such config file. Check the path given to --config.")
+        given = None if config is None else find_config(config)
         if path.exists():
             return _local(path, given)
         if isinstance(model, str):
             if entry := catalog.find(model):
                 return _from_catalog(entry, given)
-            if _HUB_ID.fullmatch(model) and not path.parent.is_dir() and not _CHECKPOINT.fullmatch(path.name):
-                return _from_hub(model, given)
+            # A mistyped path must not go to the network.
+            is_path = Path(model.partition("/")[0]).is_dir() or (
+                model.count("/") == 1 and _CHECKPOINT.fullmatch(path.name)
+            )
+            if not is_path and (place := HubPlace.parse(model)):
+                return _from_hub(model, place, given)
     except OSError as error:
         raise VocoderError(f"{model}: {error.strerror}. Check the path and its permissions.") from None
     close = difflib.get_close_matches(str(model), ["starter", *catalog.published()], n=1)
@@ -78,7 +102,7 @@ def locate(model: str | os.PathLike[str], config: str | os.PathLike[str] | None 
     )
 
 
-def _local(path: Path, config: Path | None) -> ModelFiles:
+def _local(path: Path, config: ConfigSource | None) -> ModelFiles:
     name = Path(os.path.abspath(path)).name  # noqa: PTH100 (resolve() would follow the cache's links)
     if not path.is_dir():
         return ModelFiles(name, config or _config_beside(path), lambda: path)
@@ -101,12 +125,13 @@ def _file_names(folder: Path) -> list[str]:
 
 def _checkpoints(names: Sequence[str]) -> list[str]:
     """One name for each generator."""
-    found = [name for name in names if _CHECKPOINT.fullmatch(name) and not _TRAINING_STATE.search(name)]
+    found = [name for name in names if _CHECKPOINT.fullmatch(name) and not _NO_GENERATOR.search(name)]
     best, *others = [name for name in _CHECKPOINT_NAMES if name in found] or [""]
     stem = Path(best).stem
     # BigVGAN's repositories also hold a snapshot from earlier in the same training run.
     same = [name for name in found if name in others or Path(name).stem in (stem, f"{stem}_3msteps")]
-    return [name for name in found if name == best or name not in same]
+    exported = [name for name in names if name.endswith(".onnx")]
+    return [name for name in found if name == best or name not in same] or exported
 
 
 def _only(found: Sequence[str], place: Path | str, fix: str) -> str:
@@ -118,7 +143,9 @@ def _only(found: Sequence[str], place: Path | str, fix: str) -> str:
 
 
 def _config_beside(checkpoint: Path) -> Path:
-    names = _file_names(checkpoint.parent)
+    if checkpoint.suffix == ".onnx":
+        return checkpoint  # its layers say most of it, and other files beside it are often other models'
+    names = [name for name in _file_names(checkpoint.parent) if not name.endswith(INDEX_SUFFIX)]
     usual = [*(checkpoint.stem + suffix for suffix in _CONFIG_SUFFIXES), *_CONFIG_NAMES]
     found = [name for name in usual if name in names][:1]
     found = found or [name for name in names if name.lower().endswith(_CONFIG_SUFFIXES)]
@@ -131,12 +158,12 @@ def _config_beside(checkpoint: Path) -> Path:
     return checkpoint.parent / found[0]
 
 
-def _from_catalog(entry: catalog.Entry, config: Path | None) -> ModelFiles:
+def _from_catalog(entry: catalog.Entry, config: ConfigSource | None) -> ModelFiles:
     def fetch(name: str) -> Path:
         if local := entry.local_file(name):
             return local
         if entry.repo:
-            return _download(entry.repo, name)
+            return HubPlace(entry.repo).download(name)
         raise VocoderError(
             f"{entry.name}: its authors do not publish it on the Hugging Face Hub. Download "
             f"{' and '.join(entry.files)} into one folder from {entry.download_page}, "
@@ -147,76 +174,40 @@ def _from_catalog(entry: catalog.Entry, config: Path | None) -> ModelFiles:
     return ModelFiles(entry.name, source, lambda: fetch(entry.checkpoint_file))
 
 
-def _from_hub(repo: str, config: Path | None) -> ModelFiles:
-    # Any cached file leads to the snapshot folder, and so to a checkpoint under an unusual name.
-    with _hub_errors(repo):
-        cached = (catalog.cached_file(repo, name) for name in _CONFIG_NAMES + _CHECKPOINT_NAMES)
-        snapshot = next((path.parent for path in cached if path), None)
-    names, newly_listed = _repository_files(repo, snapshot)
+def _from_hub(name: str, place: HubPlace, config: ConfigSource | None) -> ModelFiles:
+    def is_checkpoint(names: Sequence[str]) -> bool:
+        return any(_checkpoints([PurePosixPath(name).name]) for name in names)
 
-    def fetch(name: str) -> Path:
-        path = snapshot / name if snapshot and (snapshot / name).is_file() else _download(repo, name)
-        if newly_listed:
-            write_cache(f"files {repo} {path.parent.name}", "\n".join(names).encode())
-        return path
+    files = place.files(_CONFIG_NAMES + _CHECKPOINT_NAMES, enough_offline=is_checkpoint)
+    chosen = PurePosixPath(place.path)
+    folder = chosen.parent if place.path in files else chosen
+    names = [path.name for path in map(PurePosixPath, files) if path.parent == folder]
+    if not names:
+        raise VocoderError(f"{name}: the repository has no file or folder `{place.path}`. Check the name.")
 
     def checkpoint() -> Path:
-        fix = f"Fetch the one to use with `hf download {repo} FILE`, and give its path"
-        return fetch(_only(_checkpoints(names), repo, fix))
+        fix = f"Name the one to use, as in {place.repo}/{folder / 'FILE'}"
+        own = chosen.name if place.path in files else _only(_checkpoints(names), name, fix)
+        path = place.download(str(folder / own))
+        companions = [part.name for part in shards(path)] + onnx_companions(own)
+        for other in set(companions) & set(names):
+            place.download(str(folder / other))
+        return path
 
-    configs = [name for name in _CONFIG_NAMES if name in names]
-    if not (config or configs):
-        raise VocoderError(f"{repo}: it holds no config. Name the model's JSON or YAML config with --config.")
-    return ModelFiles(repo, config or fetch(configs[0]), checkpoint)
-
-
-def _repository_files(repo: str, snapshot: Path | None) -> tuple[list[str], bool]:
-    """The files at its top, and whether the hub has just listed them.
-
-    The hub's cache may hold only one of several checkpoints, so we keep the whole list in our own.
-    """
-    import huggingface_hub
-
-    if snapshot and (known := read_cache(f"files {repo} {snapshot.name}")):
-        return known.decode().splitlines(), False
-    try:
-        with _hub_errors(repo):
-            return [name for name in huggingface_hub.list_repo_files(repo) if "/" not in name], True
-    except VocoderError:
-        if snapshot and _checkpoints(names := _file_names(snapshot)):
-            return names, False  # offline, with files that another program downloaded
-        raise
-
-
-def _download(repo: str, name: str) -> Path:
-    import huggingface_hub
-
-    with _hub_errors(repo):
-        return Path(huggingface_hub.hf_hub_download(repo, name))
-
-
-@contextmanager
-def _hub_errors(repo: str) -> Iterator[None]:
-    from huggingface_hub import errors
-
-    try:
-        yield
-    except Exception as error:  # network errors belong to whichever HTTP library huggingface_hub uses
-        # A failed download hides the server's answer behind "not in the cache".
-        reason = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else None
-        reason = reason or error
-        detail = str(reason).strip().partition("\n")[0] or type(reason).__name__
-        if isinstance(reason, errors.GatedRepoError):
-            advice = "the model is gated. Accept its terms on its page and run `hf auth login`"
-        elif isinstance(reason, errors.RepositoryNotFoundError):
-            advice = (
-                "no such path or Hugging Face model. Check the name, run `hf auth login` if it is private"
+    if config is None and (
+        chosen.suffix == ".onnx" or all(x.endswith(".onnx") for x in _checkpoints(names) or [""])
+    ):
+        config = checkpoint()
+    if config is None:
+        usual = [*(chosen.stem + suffix for suffix in _CONFIG_SUFFIXES), *_CONFIG_NAMES]
+        if not (configs := [usual_name for usual_name in usual if usual_name in names]):
+            raise VocoderError(
+                f"{name}: it holds no config. Name a config file or catalog model with --config."
             )
-        elif isinstance(reason, errors.HfHubHTTPError):
-            advice = f"the Hugging Face Hub refused the download ({detail}). Try again later"
-        else:
-            advice = f"the download failed ({detail}). Check the network, HF_HUB_OFFLINE and free disk space"
-        raise VocoderError(
-            f"{repo}: {advice}, or fetch its checkpoint and config another way and give their folder as the "
-            "model. The model `starter` needs no download."
-        ) from error
+        config = place.download(str(folder / configs[0]))
+    return ModelFiles(name, config, checkpoint)
+
+
+def onnx_companions(name: str) -> list[str]:
+    """Where Piper and Vocos keep what an ONNX file does not say."""
+    return [f"{name}.json", "config.yaml"] if name.endswith(".onnx") else []

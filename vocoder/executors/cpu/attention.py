@@ -35,7 +35,7 @@ def scores(node: Node, op: Scores) -> Kernel:
         queries = op.stencil.steps(rows)
         result = np.full((len(queries), op.heads, node.channels), MASKED, np.float32)
         for part, keys in _segments(op.stencil, queries, len(k)):
-            product = _by_head(read(q, queries)[part], op.heads) @ _by_head(k[keys], op.heads).mT
+            product = _by_head(read(q, queries)[part], op.heads) @ _by_head(k[keys], op.heads).swapaxes(1, 2)
             result[part, :, : product.shape[2]] = product.swapaxes(0, 1) * op.scale
         out[:] = result.reshape(-1, node.channels)[rows.start % op.heads :][: len(rows)]
 

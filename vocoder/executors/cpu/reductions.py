@@ -61,8 +61,8 @@ def layer_norm(node: Node, op: LayerNorm) -> Kernel:
         else:
             filter_rows(read(inputs[0], op.stencil.source(rows)), weight, op.stencil.dilation, out)
             x = np.add(out, op.filter_bias, out=out)
-        np.subtract(x, np.vecdot(x, evenly)[:, None], out=out)
-        out *= (np.vecdot(out, out)[:, None] / node.channels + op.epsilon) ** -0.5
+        np.subtract(x, (x @ evenly)[:, None], out=out)
+        out *= ((out[:, None] @ out[:, :, None])[:, 0] / node.channels + op.epsilon) ** -0.5
         variant = read(inputs[1], rows)[:, 0].astype(np.intp).clip(0, len(gains) - 1) if inputs[1:] else 0
         out *= gains[variant]
         out += biases[variant]

@@ -94,7 +94,7 @@ def _transforms(size: int, taps: int) -> tuple[Floats, Floats, Floats]:
     inverse, of_weights = _evaluation(size, hop).T, _evaluation(size, taps).T
     # Row i must get tap j times x[i + j], which settles the third matrix.
     shares = (inverse[:, None] * of_weights).reshape(hop * taps, -1)
-    forward = np.linalg.lstsq(shares, np.eye(size)[np.add.outer(range(hop), range(taps)).ravel()])[0]
+    forward = np.linalg.lstsq(shares, np.eye(size)[np.add.outer(range(hop), range(taps)).ravel()], None)[0]
     return forward.astype(np.float32), of_weights.T.astype(np.float32), inverse.astype(np.float32, order="C")
 
 

@@ -1,6 +1,6 @@
 """What a device can do, as a plain record that tests can weaken."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 DeviceKind = Literal["discrete", "integrated", "virtual", "software"]
@@ -35,6 +35,7 @@ class Capabilities:
     matrices: Matrices | None
     max_allocation: int = 1 << 30  # bytes in one buffer's memory
     exact_sine: bool = False  # its own sin() is good enough for 16-bit results, at any angle
+    uuid: str = field(default="", repr=False)  # of the card, in hex, by which CUDA knows it too
 
     def at_minimum(self) -> "Capabilities":
         """The least that the Vulkan specification allows."""

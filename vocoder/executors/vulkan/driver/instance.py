@@ -59,6 +59,7 @@ class Adapter:
             matrices=self._matrices(subgroup) if float16 and subgroup and self._trusts_matrices() else None,
             max_allocation=self._max_allocation(),
             exact_sine=quirks.has_exact_sine(v12.driverID),
+            uuid=bytes(self._properties(vk.VkPhysicalDeviceIDProperties(), True).deviceUUID).hex(),
         )
 
     def _max_allocation(self) -> int:

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from vocoder.common.arrays import Array, Floats, to_bfloat16
 from vocoder.executors.vulkan.kernels import tiles

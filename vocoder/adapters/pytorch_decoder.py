@@ -1,0 +1,265 @@
+"""The decoder inside a PyTorch module: where it is, how it is called, and the proof that ours equals it."""
+
+import copy
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+
+from vocoder.architectures.architecture import Architecture
+from vocoder.architectures.families import read_architecture
+from vocoder.common.arrays import Array, Floats
+from vocoder.errors import VocoderError
+from vocoder.loading.definition import Definition
+from vocoder.loading.proof import Result, prove
+from vocoder.loading.structure import Structure
+from vocoder.model import Vocoder
+
+# A layer that only this kind of decoder has. What comes before it in a name is the decoder's place.
+_MARKS = {
+    "generator": r"resblocks\.0\.convs1?\.0\.",
+    "vocos": r"backbone\.convnext\.0\.dwconv\.",
+    "snake": r"(model\.\d+\.block\.0\.alpha|block\.0\.conv_t1\.)",
+}
+_RATES = (
+    "h.sampling_rate",
+    "config.sampling_rate",
+    "sample_rate",
+    "sampling_rate",
+    "feature_extractor.mel_spec.sample_rate",
+)
+_SPEAKERS = ("g", "global_conditioning")
+_LAYERS = (torch.nn.Conv1d, torch.nn.ConvTranspose1d, torch.nn.Linear, torch.nn.LayerNorm, torch.nn.GroupNorm)
+
+
+class Variant(NamedTuple):
+    """The arguments of a call that change the graph."""
+
+    speaker: bool = True  # False for a call that leaves out the speaker of a model that has one
+    bandwidth: int = 0
+
+
+class Call(NamedTuple):
+    x: Any
+    speaker: Any
+    variant: Variant
+
+
+def find_decoder(module: Any) -> tuple[list[str], "Decoder"]:
+    """Also returns the names that lead to it."""
+    if not isinstance(module, torch.nn.Module):
+        raise VocoderError(f"accelerate takes a torch.nn.Module, not a {type(module).__name__}.")
+    names = [name for name, _ in module.named_parameters()]
+    places = {
+        found[1]: kind
+        for kind, mark in _MARKS.items()
+        for name in names
+        if (found := re.match(rf"(|.*?\.){mark}", name))
+    }
+    if len(places) != 1:
+        raise VocoderError(
+            f"{type(module).__name__} holds several decoders, at {', '.join(places)}. Pass one of them."
+            if places
+            else f"{type(module).__name__} holds no decoder of "
+            "BigVGAN, HiFi-GAN, VITS, Vocos, WavTokenizer, DAC or SNAC."
+        )
+    [(place, kind)] = places.items()
+    path = place.split(".")[:-1]
+    owners = [
+        _attributes(module.get_submodule(".".join(path[:depth]))) for depth in range(len(path), -1, -1)
+    ][:2]
+    rate = next((owner[key] for owner in owners for key in _RATES if isinstance(owner.get(key), int)), None)
+    return path, Decoder(type(module).__name__, module.get_submodule(".".join(path)), kind, rate)
+
+
+@dataclass
+class Decoder:
+    name: str
+    module: Any
+    kind: str  # one of _MARKS
+    sample_rate: int | None
+
+    def __post_init__(self) -> None:
+        self.method = "decode" if self.kind == "vocos" else "forward"
+        if not hasattr(type(self.module), self.method):
+            raise VocoderError(f"{self.name} has a Vocos backbone, but no `decode` method to take over.")
+        self._prefix = "decoder." if self.kind == "snake" else ""  # as in a checkpoint of the whole codec
+        self._frames_first = hasattr(self.module, "mean")  # as transformers' HiFi-GANs are called
+        self._takes_codes = hasattr(self.module, "encoder_model")  # as its WavTokenizer is
+        self._has_speaker = hasattr(self.module, "cond")
+        self._has_bandwidth = self.kind == "vocos" and hasattr(self.module.backbone.norm, "scale")
+        self._example: Any = None  # of the original's result, from the proof
+
+    def parts(self) -> list[Any]:
+        """The modules whose tensors decoding uses."""
+        if self.kind != "vocos":
+            return [self.module]
+        codebook = [self.module.encoder_model.quantizer] if self._takes_codes else []
+        return [self.module.backbone, self.module.head, *codebook]
+
+    def understand(self, x: Any, further: Mapping[str, Any]) -> Call | None:
+        """None for a call that we do not do."""
+        further = {name: value for name, value in further.items() if value is not None}
+        speaker = next((further.pop(name) for name in _SPEAKERS if name in further), None)
+        bandwidth = further.pop("bandwidth_id", None) if self._has_bandwidth else 0
+        if self._takes_codes:
+            usual = not bandwidth
+        else:
+            usual = bandwidth is not None and (isinstance(bandwidth, int) or bandwidth.numel() == 1)
+        if speaker is not None:
+            usual = usual and self._has_speaker and speaker.ndim == 3 and speaker.shape[2] == 1
+        if further or not usual or not torch.is_tensor(x) or x.ndim not in (2, 3) or not x.numel():
+            return None
+        return Call(x, speaker, Variant(speaker is not None or not self._has_speaker, int(bandwidth or 0)))
+
+    def run(self, vocoder: Vocoder, call: Call) -> Any:
+        x, example = call.x, _audio_of(self._example)
+        audio = vocoder.decode(
+            x,
+            inputs=None if call.speaker is None else {"speaker": call.speaker},
+            layout="batch-first"
+            if self._takes_codes
+            else "frames-first"
+            if self._frames_first
+            else "bands-first",
+            mel_scale="as-is",
+            # As in the original, the noise is new in each call, and follows PyTorch's seed.
+            seed=int(torch.randint(1 << 62, (), device="cpu")) if vocoder.takes.takes_seed else 0,
+        )
+        result = torch.from_numpy(audio.reshape(*audio.shape[:-1], *[1] * (example.ndim - 2), -1))
+        result = result.to(x.device).to(self._result_type(x))
+        return result if example is self._example else type(self._example)(audio_values=result)
+
+    def define(self, variant: Variant) -> Definition:
+        twin = _on_cpu_in_fp32(self.module, self.parts())
+        # Some copies of these models keep their filters out of the state dict.
+        buffers = {
+            name: x
+            for name, x in twin.named_buffers(remove_duplicate=False)
+            if name.endswith((".filter", "istft.window"))
+        }
+        tensors = {
+            self._prefix + name: x.numpy()
+            for name, x in {**twin.state_dict(), **buffers}.items()
+            if x.is_floating_point() and not x.is_meta and (variant.speaker or not name.startswith("cond."))
+        }
+        architecture = self._architecture(tensors, variant)
+        if architecture.unused:
+            tensors = {name: x for name, x in tensors.items() if not re.match(architecture.unused, name)}
+        definition = Definition.of(self.name, architecture, tensors)
+        prove(
+            self.name,
+            definition.graph,
+            architecture.takes,
+            lambda *given: self._run_twin(twin, variant, *given),
+        )
+        return definition
+
+    def _architecture(self, tensors: dict[str, Floats], variant: Variant) -> Architecture:
+        if self._takes_codes:
+            return read_architecture(self.module.config.to_dict(), self.name)
+        settings: dict[str, Any] = {"sample_rate": self.sample_rate} if self.sample_rate else {}
+        if self._has_bandwidth:
+            settings["latents.bandwidth_id"] = variant.bandwidth
+        attributes = {self._prefix + name: value for name, value in _attributes(self.module).items()}
+        return Structure(self.name, tensors, attributes).architecture(settings)
+
+    def _run_twin(self, twin: Any, variant: Variant, inputs: dict[str, Array], noise: list[Floats]) -> Result:
+        layers: dict[str, Array] = {}
+
+        def keep(name: str, output: Any) -> None:
+            layers[self._prefix + name] = output.numpy().copy()
+
+        for name, layer in twin.named_modules():
+            if isinstance(layer, _LAYERS):
+                layer.register_forward_hook(lambda _, __, output, name=name: keep(name, output))
+        x = (
+            torch.from_numpy(inputs["tokens"]).long()
+            if self._takes_codes
+            else torch.from_numpy(inputs["mel"])
+        )
+        arguments = [x.mT if self._frames_first else x]
+        arguments += [torch.from_numpy(inputs["speaker"])] if "speaker" in inputs else []
+        picks_norm = self._has_bandwidth and not self._takes_codes
+        named = {"bandwidth_id": torch.tensor([variant.bandwidth], device="cpu")} if picks_norm else {}
+        try:
+            with (
+                torch.inference_mode(),
+                torch.autocast("cpu", enabled=False),
+                torch.random.fork_rng(devices=[]),
+                _Drawing(iter(noise)),
+            ):
+                self._example = getattr(twin, self.method)(*arguments, **named)
+                return Result(_audio_of(self._example).numpy(), layers)
+        except Exception as error:  # whatever the module's own code raises
+            raise VocoderError(
+                f"{self.name}: a copy of it fails on the CPU ({error!r:.300}), so we cannot prove that ours "
+                "is the same. Keep using the original."
+            ) from error
+
+    def _result_type(self, x: Any) -> Any:
+        if self.kind == "vocos":  # its inverse STFT follows the window's type, and not autocast's
+            return (
+                torch.float32
+                if self._takes_codes
+                else torch.promote_types(x.dtype, self.module.head.istft.window.dtype)
+            )
+        if x.is_cuda and torch.is_autocast_enabled():
+            return (x[..., :0] @ x[..., :0].mT).dtype
+        return x.dtype
+
+
+class _Drawing(torch.overrides.TorchFunctionMode):
+    """Makes the original draw our noise."""
+
+    def __init__(self, noise: Iterator[Floats]) -> None:
+        super().__init__()
+        self._noise = noise
+
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
+        result = function(*arguments, **(named or {}))
+        if function in (torch.randn, torch.randn_like):
+            ours = next(self._noise, None)
+            if ours is not None and ours.size == result.numel():
+                return torch.from_numpy(ours).reshape(result.shape)
+        return result
+
+
+def _on_cpu_in_fp32(module: Any, parts: list[Any]) -> Any:
+    """A copy that takes no GPU memory.
+
+    Tensors that decoding does not use, such as an encoder's, stay empty.
+    """
+    used = {id(layer) for part in parts for layer in part.modules()}
+    copies: dict[int, Any] = {}  # deepcopy takes these as they are. It could not copy weight norm's results
+    for layer in module.modules():
+        for x in (*layer._parameters.values(), *layer._buffers.values(), *vars(layer).values()):
+            if torch.is_tensor(x):
+                dtype = torch.float32 if x.is_floating_point() else x.dtype
+                own = x.detach().to("cpu" if id(layer) in used else "meta", dtype, copy=True)
+                copies[id(x)] = torch.nn.Parameter(own, False) if isinstance(x, torch.nn.Parameter) else own
+    twin = copy.deepcopy(module, copies).eval()
+    for layer in twin.modules():
+        if getattr(layer, "fused", None) is True:  # BigVGAN's CUDA kernel, which has a plain twin
+            layer.fused = False
+    return twin
+
+
+def _attributes(module: Any) -> dict[str, Any]:
+    """The plain values that the module's layers and its config hold, by dotted name."""
+    holders = {f"{name}." if name else "": vars(layer) for name, layer in module.named_modules()}
+    for name in ("h", "config"):
+        config = vars(module).get(name)
+        holders[f"{name}."] = config if isinstance(config, Mapping) else getattr(config, "__dict__", {})
+    return {
+        f"{prefix}{key}": value
+        for prefix, held in holders.items()
+        for key, value in held.items()
+        if isinstance(value, (int, float, str, tuple))
+    }
+
+
+def _audio_of(result: Any) -> Any:
+    return getattr(result, "audio_values", result)
