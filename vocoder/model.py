@@ -143,9 +143,19 @@ class Vocoder:
         `seed` picks the noise of a model that adds some.
         """
         options = InputOptions(layout, mel_scale, seed, inputs=self._known(inputs), check_finite=False)
+        return self.decode_into(_new_audio, mel, options, lengths)
+
+    def decode_into(
+        self,
+        allocate: Callable[[tuple[int, ...]], Floats],
+        mel: object,
+        options: InputOptions,
+        lengths: object = None,
+    ) -> Floats:
+        """As `decode`, in memory that `allocate` makes for [clips, samples, channels]."""
         clips, shape, frames = self.takes.batch(mel, options, lengths)
         try:
-            audio = np.empty((len(clips), self.samples(frames), self.channels), np.float32)
+            audio = allocate((len(clips), self.samples(frames), self.channels))
             self.engine.run([self._request(c.read(), audio[i], c.name) for i, c in enumerate(clips)])
         except MemoryError as error:
             raise self._explained(error) from None
@@ -235,3 +245,7 @@ class Vocoder:
             "This model decodes a clip whole, and this machine ran out of memory for it. "
             "Split the clip, and decode each part."
         )
+
+
+def _new_audio(shape: tuple[int, ...]) -> Floats:
+    return np.empty(shape, np.float32)

@@ -63,5 +63,5 @@ def vits(enliven):
         noise_scale_duration=0.0,
     )
     model = transformers.VitsModel(config).eval()
-    enliven(model.decoder).conv_post.weight.data *= 10
+    enliven(model.decoder).conv_post.weight.data *= 100
     return model

@@ -29,7 +29,7 @@ def mel(bands=80, frames=21, batch=2):
 def assert_swaps(module, call, limit=70, **options):
     """Also that vocoder did the work."""
     expected, fast = call(module), accelerate(module, **{"device": "cpu"} | options)
-    with mock.patch.object(Vocoder, "decode", autospec=True, side_effect=Vocoder.decode) as decode:
+    with mock.patch.object(Vocoder, "decode_into", autospec=True, side_effect=Vocoder.decode_into) as decode:
         assert_same(expected, call(fast), limit)
     assert decode.called and isinstance(fast, type(module))
     return fast
@@ -222,6 +222,12 @@ def _causal(model):
 def test_an_altered_module_is_refused(hifigan, alter, where):
     alter(hifigan)
     with pytest.raises(VocoderError, match=f"its code differs.*{where}"):
+        accelerate(hifigan, device="cpu")
+
+
+def test_a_module_with_another_layer_is_refused(hifigan):
+    hifigan.gain = torch.nn.Parameter(torch.ones(1))
+    with pytest.raises(VocoderError, match=r"`gain` is unexpected\. Its layers differ"):
         accelerate(hifigan, device="cpu")
 
 

@@ -4,6 +4,8 @@ import inspect
 import threading
 from collections.abc import Callable
 from functools import wraps
+from itertools import chain
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import torch
@@ -34,9 +36,19 @@ def accelerate(module: Module, *, device: str | None = None, precision: Precisio
 
     @wraps(getattr(type(decoder.module), decoder.method))
     def decode(self: Any, *arguments: Any, **named: Any) -> Any:
-        return runner.call(self.training, arguments, named)
+        return runner.call(arguments, named)
 
-    members: dict[str, Any] = {decoder.method: decode, "_load_from_state_dict": runner.loading}
+    def convert(self: Any, *arguments: Any, **named: Any) -> Any:
+        """Behind `to`, `half` and the like. A second conversion could reuse the first one's addresses."""
+        decoder.module._apply(*arguments, **named)
+        runner.drop_if_stale()
+        return self
+
+    members: dict[str, Any] = {
+        decoder.method: decode,
+        "_load_from_state_dict": runner.loading,
+        "_apply": convert,
+    }
     result = None
     for depth in range(len(path), -1, -1):  # from the decoder out to the module that was passed
         part = original.get_submodule(".".join(path[:depth]))
@@ -66,55 +78,76 @@ def _twin(module: Any, members: dict[str, Any]) -> Any:
     return twin
 
 
+class _Snapshot:
+    """Notices when a tensor is moved, converted, written to or replaced, or a layer is replaced.
+
+    It is asked on every call about up to thousands of objects, so its loops are all `map`s.
+    """
+
+    def __init__(self, module: Any, parts: list[Any]) -> None:
+        layers = [module, *(layer for part in parts for layer in part.modules())]
+        self._holders = [held for x in layers for held in (x._parameters, x._buffers, x._modules) if held]
+        # Holding on to the members keeps new objects from getting their ids.
+        self._members = [member for held in self._holders for member in held.values()]
+        self._tensors = list(filter(torch.is_tensor, self._members))
+        self._versioned = [x for x in self._tensors if not x.is_inference()]
+        self._taken = self._state()
+
+    def is_current(self) -> bool:
+        return self._state() == self._taken
+
+    def _state(self) -> list[int]:
+        return [
+            *map(id, chain.from_iterable(map(dict.values, self._holders))),
+            *map(torch.Tensor.data_ptr, self._tensors),
+            *map(attrgetter("_version"), self._versioned),
+        ]
+
+
 class _Runner:
     """Sends each call to a `Vocoder` that has the module's present weights, or else to the original."""
 
     def __init__(self, decoder: Decoder, device: str | None, precision: PrecisionRequest) -> None:
         self._decoder, self._device, self._precision = decoder, device, precision
         self._original: Callable[..., Any] = getattr(decoder.module, decoder.method)
-        self._signature = inspect.signature(self._original)
-        self._lock = threading.Lock()
+        self._parameters = list(inspect.signature(self._original).parameters)
+        self._lock = threading.RLock()
         self._vocoders: dict[Variant, Vocoder] = {}
-        self._watched: list[dict[str, Any]] = []
-        self._children: list[dict[str, Any]] = []
-        self._stamp: object = None
+        self._snapshot: _Snapshot | None = None
 
     def loading(self, *arguments: Any) -> None:
-        """Tensors that were made in inference mode do not count their changes, so the stamp may miss this."""
-        self._stamp = None
+        """Tensors that were made in inference mode do not count their changes, so a snapshot misses this."""
+        self._snapshot = None
         self._decoder.module._load_from_state_dict(*arguments)
+
+    def drop_if_stale(self) -> None:
+        with self._lock:
+            if not (self._snapshot and self._snapshot.is_current()):
+                self._vocoders, self._snapshot = {}, _Snapshot(self._decoder.module, self._decoder.parts())
 
     def vocoder(self, variant: Variant) -> Vocoder:
         with self._lock:
-            if self._current_stamp() != self._stamp:
-                parts = [part for root in self._decoder.parts() for part in root.modules()]
-                self._watched = [held for part in parts for held in (part._parameters, part._buffers) if held]
-                self._children = [part._modules for part in (self._decoder.module, *parts) if part._modules]
-                self._vocoders, self._stamp = {}, self._current_stamp()
+            self.drop_if_stale()
             if variant not in self._vocoders:
                 self._vocoders[variant] = self._start(variant)
             return self._vocoders[variant]
 
-    def call(self, training: bool, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        given = (*arguments, *named.values())
-        needs_gradients = torch.is_grad_enabled() and (
-            training or any(getattr(value, "requires_grad", False) for value in given)
-        )
-        if len(arguments) == len(given) == 1:
-            call = None if needs_gradients else self._decoder.understand(arguments[0], {})
-        elif not needs_gradients:
-            first, *others = self._signature.bind(*arguments, **named).arguments.items()
-            further = {name: value for name, value in others if not isinstance(value, dict)}
-            call = self._decoder.understand(first[1], further | {k: named[k] for k in named if k != first[0]})
-        if needs_gradients or call is None:
+    def call(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        # A child has the same mode whether `eval` was called on the original or on its twin.
+        if torch.is_grad_enabled() and (
+            next(self._decoder.module.children()).training
+            or any(getattr(x, "requires_grad", False) for x in (*arguments, *named.values()))
+        ):
             return self._original(*arguments, **named)
-        return self._decoder.run(self.vocoder(call.variant), call)
-
-    def _current_stamp(self) -> object:
-        """Changes when a tensor is moved, converted, written to or replaced, or a layer is."""
-        tensors = [x for held in self._watched for x in held.values() if x is not None]
-        versions = [0 if x.is_inference() else x._version for x in tensors]
-        return versions, [x.data_ptr() for x in tensors], [list(held.values()) for held in self._children]
+        first, *others = self._parameters
+        further = dict(zip(others, arguments[1:], strict=False)) | named
+        x = arguments[0] if arguments else further.pop(first, None)
+        if len(arguments) > len(self._parameters) or (call := self._decoder.understand(x, further)) is None:
+            return self._original(*arguments, **named)
+        vocoder = self.vocoder(call.variant)
+        if vocoder.takes.usable_frames(x.shape[-1]) != x.shape[-1]:  # SNAC then resizes its attention
+            return self._original(*arguments, **named)
+        return self._decoder.run(vocoder, call)
 
     def _start(self, variant: Variant) -> Vocoder:
         place = next(self._decoder.parts()[0].parameters()).device

@@ -12,9 +12,10 @@ from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.families import read_architecture
 from vocoder.common.arrays import Array, Floats
 from vocoder.errors import VocoderError
+from vocoder.inputs.kind import InputOptions, Layout
 from vocoder.loading.definition import Definition
 from vocoder.loading.proof import Result, prove
-from vocoder.loading.structure import Structure
+from vocoder.loading.structure import A_FORK, Structure
 from vocoder.model import Vocoder
 
 # A layer that only this kind of decoder has. What comes before it in a name is the decoder's place.
@@ -86,8 +87,10 @@ class Decoder:
         if not hasattr(type(self.module), self.method):
             raise VocoderError(f"{self.name} has a Vocos backbone, but no `decode` method to take over.")
         self._prefix = "decoder." if self.kind == "snake" else ""  # as in a checkpoint of the whole codec
-        self._frames_first = hasattr(self.module, "mean")  # as transformers' HiFi-GANs are called
-        self._takes_codes = hasattr(self.module, "encoder_model")  # as its WavTokenizer is
+        # transformers calls its WavTokenizer with codes, and its HiFi-GANs with [batch, frames, bands].
+        self._takes_codes = hasattr(self.module, "encoder_model")
+        floats: Layout = "frames-first" if hasattr(self.module, "mean") else "bands-first"
+        self._layout: Layout = "batch-first" if self._takes_codes else floats
         self._has_speaker = hasattr(self.module, "cond")
         self._has_bandwidth = self.kind == "vocos" and hasattr(self.module.backbone.norm, "scale")
         self._example: Any = None  # of the original's result, from the proof
@@ -115,22 +118,20 @@ class Decoder:
         return Call(x, speaker, Variant(speaker is not None or not self._has_speaker, int(bandwidth or 0)))
 
     def run(self, vocoder: Vocoder, call: Call) -> Any:
-        x, example = call.x, _audio_of(self._example)
-        audio = vocoder.decode(
-            x,
-            inputs=None if call.speaker is None else {"speaker": call.speaker},
-            layout="batch-first"
-            if self._takes_codes
-            else "frames-first"
-            if self._frames_first
-            else "bands-first",
-            mel_scale="as-is",
-            # As in the original, the noise is new in each call, and follows PyTorch's seed.
-            seed=int(torch.randint(1 << 62, (), device="cpu")) if vocoder.takes.takes_seed else 0,
-        )
-        result = torch.from_numpy(audio.reshape(*audio.shape[:-1], *[1] * (example.ndim - 2), -1))
-        result = result.to(x.device).to(self._result_type(x))
-        return result if example is self._example else type(self._example)(audio_values=result)
+        x, example, made = call.x, _audio_of(self._example), []
+
+        def allocate(shape: tuple[int, ...]) -> Any:
+            made.append(torch.empty(shape, dtype=torch.float32, device="cpu", pin_memory=x.is_cuda))
+            return made[0].numpy()
+
+        # As in the original, the noise is new in each call, and follows PyTorch's seed.
+        seed = int(torch.randint(1 << 62, (), device="cpu")) if vocoder.takes.takes_seed else 0
+        inputs = None if call.speaker is None else {"speaker": call.speaker}
+        options = InputOptions(self._layout, "as-is", seed, inputs=inputs, check_finite=False)
+        *batch, samples = vocoder.decode_into(allocate, _downloaded(x), options).shape
+        audio = made[0].view(*batch, *[1] * (example.ndim - 2), samples)
+        audio = audio.to(x.device, non_blocking=x.is_cuda).to(self._result_type(x))
+        return audio if example is self._example else type(self._example)(audio_values=audio)
 
     def define(self, variant: Variant) -> Definition:
         twin = _on_cpu_in_fp32(self.module, self.parts())
@@ -148,7 +149,7 @@ class Decoder:
         architecture = self._architecture(tensors, variant)
         if architecture.unused:
             tensors = {name: x for name, x in tensors.items() if not re.match(architecture.unused, name)}
-        definition = Definition.of(self.name, architecture, tensors)
+        definition = Definition.of(self.name, architecture, tensors, A_FORK)
         prove(
             self.name,
             definition.graph,
@@ -180,7 +181,7 @@ class Decoder:
             if self._takes_codes
             else torch.from_numpy(inputs["mel"])
         )
-        arguments = [x.mT if self._frames_first else x]
+        arguments = [x.mT if self._layout == "frames-first" else x]
         arguments += [torch.from_numpy(inputs["speaker"])] if "speaker" in inputs else []
         picks_norm = self._has_bandwidth and not self._takes_codes
         named = {"bandwidth_id": torch.tensor([variant.bandwidth], device="cpu")} if picks_norm else {}
@@ -259,6 +260,13 @@ def _attributes(module: Any) -> dict[str, Any]:
         for key, value in held.items()
         if isinstance(value, (int, float, str, tuple))
     }
+
+
+def _downloaded(x: Any) -> Any:
+    """Copies from a GPU are three times as fast with pinned memory."""
+    if not (x.is_cuda and x.is_floating_point()):
+        return x
+    return torch.empty(x.shape, dtype=torch.float32, device="cpu", pin_memory=True).copy_(x).numpy()
 
 
 def _audio_of(result: Any) -> Any:

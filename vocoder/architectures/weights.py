@@ -17,13 +17,17 @@ _RELATIVES = {
     "a HiFT or NSF vocoder, which needs a pitch source": ("m_source.", "f0_predictor.", "noise_convs."),
     "a speaker-conditioned vocoder": ("cond_layer.", "conds.", "speaker_encoder."),
 }
+_WRONG_CONFIG = "The weights do not fit the config: give the one that they were trained with (--config)."
 
 
 class Weights:
-    def __init__(self, tensors: dict[str, Floats], source: str) -> None:
-        """Takes the tensors over: each leaves `tensors` when it is used, which frees it."""
+    def __init__(self, tensors: dict[str, Floats], source: str, misfit: str = _WRONG_CONFIG) -> None:
+        """Takes the tensors over: each leaves `tensors` when it is used, which frees it.
+
+        `misfit` says what it means when they do not fit the architecture.
+        """
         self._tensors = tensors
-        self._source = source
+        self._source, self._advice = source, misfit
         for relative, prefixes in _RELATIVES.items():
             if name := next((name for name in tensors if name.startswith(prefixes)), None):
                 raise VocoderError(f"{source}: this is {relative} (it has `{name}`). That is not supported.")
@@ -62,7 +66,4 @@ class Weights:
             )
 
     def _misfit(self, cause: str) -> NoReturn:
-        raise VocoderError(
-            f"{self._source}: {cause}. The weights do not fit the config: "
-            "give the one that they were trained with (--config)."
-        )
+        raise VocoderError(f"{self._source}: {cause}. {self._advice}")

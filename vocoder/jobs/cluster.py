@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from vocoder import __version__
 from vocoder.errors import VocoderError, VocoderWarning
@@ -25,6 +25,8 @@ except ImportError:
     raise VocoderError("--scheduler needs Dask. Install vocoder with its `cluster` extra.") from None
 
 CONNECT_SECONDS = 10
+T = TypeVar("T")
+
 MAX_BUNDLE_FILES = 64  # enough for several groups, so that reading and writing overlap inside a bundle
 _BUNDLES_PER_THREAD = 4  # so that fast workers can take more, and a lost one loses little
 _KILLED = "every worker that took its bundle of files died. Check the workers' logs, and run the job again."
@@ -103,9 +105,11 @@ def _require_vocoder(client: distributed.Client, address: str) -> None:
 
 def _portable(source: ModelSource) -> ModelSource:
     """Workers have other working folders. A catalog name or Hugging Face id needs no change."""
-    path = Path(str(source.model)).expanduser()
-    config = source.config and Path(str(source.config)).expanduser().absolute()
-    return ModelSource(path.absolute() if path.exists() else source.model, config, source.settings)
+
+    def absolute(name: T) -> Path | T:
+        return path.absolute() if name and (path := Path(str(name)).expanduser()).exists() else name
+
+    return ModelSource(absolute(source.model), absolute(source.config), source.settings)
 
 
 # The rest runs on the workers, which keep one model loaded between bundles.

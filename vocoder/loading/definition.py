@@ -34,10 +34,12 @@ class Definition:
     checkpoint: Path | None = None  # None for weights that were never in a file
 
     @classmethod
-    def of(cls, name: str, architecture: Architecture, tensors: dict[str, Floats]) -> "Definition":
-        """For weights in memory, which it takes over."""
+    def of(
+        cls, name: str, architecture: Architecture, tensors: dict[str, Floats], *misfit: str
+    ) -> "Definition":
+        """For weights in memory, which it takes over. `misfit` is as in `Weights`."""
         digest = f"{tensors_digest(tensors)} {architecture.summary()} {architecture.takes}"
-        return cls(name, architecture, architecture.build(Weights(tensors, name)), digest)
+        return cls(name, architecture, architecture.build(Weights(tensors, name, *misfit)), digest)
 
 
 @dataclass(frozen=True)

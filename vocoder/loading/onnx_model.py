@@ -22,7 +22,7 @@ from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 from vocoder.loading.proof import Result, prove
 from vocoder.loading.sources import onnx_companions
-from vocoder.loading.structure import Structure
+from vocoder.loading.structure import A_FORK, Structure
 from vocoder.mel.recipe import periodic_hann
 
 _FIRST_LAYERS = {"conv_pre": "mel", "backbone.embed": "mel", "cond": "speaker"}
@@ -61,7 +61,7 @@ class OnnxModel:
         tensors, name = dict(self._tensors), str(self.file.path)
         if isinstance(architecture, Vocos):
             tensors["head.istft.window"] = periodic_hann(architecture.n_fft).astype(np.float32)
-        graph = architecture.build(Weights(tensors, name))
+        graph = architecture.build(Weights(tensors, name, A_FORK))
         layer_outputs = [layer.output for layer in self._convolutions.values()]
         session = self.file.session(self.outputs + layer_outputs, list(self.inputs.values()))
 

@@ -14,6 +14,7 @@ from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
 
 MAX_BANDS = 160  # a HiFi-GAN with more input channels than any mel has takes latents
+A_FORK = "Its layers differ from those of the architecture that we know. Keep using the original."
 Config = dict[str, Any]
 
 
