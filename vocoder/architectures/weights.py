@@ -17,11 +17,11 @@ _RELATIVES = {
     "a HiFT or NSF vocoder, which needs a pitch source": ("m_source.", "f0_predictor.", "noise_convs."),
     "a speaker-conditioned vocoder": ("cond_layer.", "conds.", "speaker_encoder."),
 }
-_WRONG_CONFIG = "The weights do not fit the config: give the one that they were trained with (--config)."
+WRONG_CONFIG = "The weights do not fit the config: give the one that they were trained with (--config)."
 
 
 class Weights:
-    def __init__(self, tensors: dict[str, Floats], source: str, misfit: str = _WRONG_CONFIG) -> None:
+    def __init__(self, tensors: dict[str, Floats], source: str, misfit: str = WRONG_CONFIG) -> None:
         """Takes the tensors over: each leaves `tensors` when it is used, which frees it.
 
         `misfit` says what it means when they do not fit the architecture.

@@ -22,9 +22,8 @@ def say(message: str) -> None:
 
 
 def print_json(result: object) -> None:
-    finite = json.loads(
-        json.dumps(result, default=str), parse_constant=lambda _: None
-    )  # JSON has no NaN or infinity
+    # JSON has no NaN or infinity.
+    finite = json.loads(json.dumps(result, default=str), parse_constant=lambda _: None)
     print(json.dumps(finite, indent=2), flush=True)
 
 

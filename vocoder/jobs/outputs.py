@@ -35,9 +35,8 @@ class Destination:
     task: Task
     path: Path
     fingerprint: str
-    made_alike: Callable[[str], bool] = lambda found: (
-        False
-    )  # whether another fingerprint means the same output
+    # Whether another fingerprint means the same output.
+    made_alike: Callable[[str], bool] = lambda found: False
     replaces: bool = False  # set by `claim`
 
     def claim(self) -> bool:
@@ -95,9 +94,8 @@ class AudioOutput:
     name: str  # of its input, for messages
     destination: Destination
     form: AudioFormat
-    blocks: Iterable[
-        Sequence[Features]
-    ]  # consecutive, with one clip's features for each channel of the input
+    # Consecutive, with one clip's features for each channel of the input.
+    blocks: Iterable[Sequence[Features]]
     frames: int | None  # about how many each clip has; None for a live input
     share: float = 1.0  # of its input file
     raw: bool = False

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.families import read_architecture
 from vocoder.architectures.seeded import SeededWeights
-from vocoder.architectures.weights import Weights
+from vocoder.architectures.weights import WRONG_CONFIG, Weights
 from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
 from vocoder.formats.checkpoint import read_checkpoint, read_tensors_under, tensors_digest
@@ -35,11 +35,11 @@ class Definition:
 
     @classmethod
     def of(
-        cls, name: str, architecture: Architecture, tensors: dict[str, Floats], *misfit: str
+        cls, name: str, architecture: Architecture, tensors: dict[str, Floats], misfit: str = WRONG_CONFIG
     ) -> "Definition":
         """For weights in memory, which it takes over. `misfit` is as in `Weights`."""
         digest = f"{tensors_digest(tensors)} {architecture.summary()} {architecture.takes}"
-        return cls(name, architecture, architecture.build(Weights(tensors, name, *misfit)), digest)
+        return cls(name, architecture, architecture.build(Weights(tensors, name, misfit)), digest)
 
 
 @dataclass(frozen=True)

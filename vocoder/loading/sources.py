@@ -184,19 +184,18 @@ def _from_hub(name: str, place: HubPlace, config: ConfigSource | None) -> ModelF
     names = [path.name for path in map(PurePosixPath, files) if path.parent == folder]
     if not names:
         raise VocoderError(f"{name}: the repository has no file or folder `{place.path}`. Check the name.")
+    candidates = [chosen.name] if place.path in files else _checkpoints(names)
 
     def checkpoint() -> Path:
         fix = f"Name the one to use, as in {place.repo}/{folder / 'FILE'}"
-        own = chosen.name if place.path in files else _only(_checkpoints(names), name, fix)
+        own = _only(candidates, name, fix)
         path = place.download(str(folder / own))
         companions = [part.name for part in shards(path)] + onnx_companions(own)
         for other in set(companions) & set(names):
             place.download(str(folder / other))
         return path
 
-    if config is None and (
-        chosen.suffix == ".onnx" or all(x.endswith(".onnx") for x in _checkpoints(names) or [""])
-    ):
+    if config is None and candidates and candidates[0].endswith(".onnx"):
         config = checkpoint()
     if config is None:
         usual = [*(chosen.stem + suffix for suffix in _CONFIG_SUFFIXES), *_CONFIG_NAMES]
