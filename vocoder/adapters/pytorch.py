@@ -4,7 +4,6 @@ import inspect
 import threading
 from collections.abc import Callable
 from functools import wraps
-from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -81,27 +80,25 @@ def _twin(module: Any, members: dict[str, Any]) -> Any:
 class _Snapshot:
     """Notices when a tensor is moved, converted, written to or replaced, or a layer is replaced.
 
-    It is asked on every call about up to thousands of objects, so its loops are all `map`s.
+    It is asked on every call about up to thousands of objects, so none of its checks loops in Python.
     """
 
     def __init__(self, module: Any, parts: list[Any]) -> None:
         layers = [module, *(layer for part in parts for layer in part.modules())]
         self._holders = [held for x in layers for held in (x._parameters, x._buffers, x._modules) if held]
-        # Holding on to the members keeps new objects from getting their ids.
-        self._members = [member for held in self._holders for member in held.values()]
-        self._tensors = list(filter(torch.is_tensor, self._members))
+        self._copies = [held.copy() for held in self._holders]
+        self._tensors = [x for held in self._holders for x in held.values() if torch.is_tensor(x)]
         self._versioned = [x for x in self._tensors if not x.is_inference()]
         self._taken = self._state()
 
     def is_current(self) -> bool:
-        return self._state() == self._taken
+        try:  # dicts compare their values by identity first, so only a replaced tensor is looked into
+            return self._holders == self._copies and self._state() == self._taken
+        except RuntimeError:  # which then has no single truth value
+            return False
 
     def _state(self) -> list[int]:
-        return [
-            *map(id, chain.from_iterable(map(dict.values, self._holders))),
-            *map(torch.Tensor.data_ptr, self._tensors),
-            *map(attrgetter("_version"), self._versioned),
-        ]
+        return [*map(torch.Tensor.data_ptr, self._tensors), *map(attrgetter("_version"), self._versioned)]
 
 
 class _Runner:
