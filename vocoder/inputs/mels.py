@@ -283,7 +283,10 @@ def _pick(arrays: Mapping[str, Stored], key: str | None, bands: int) -> str:
             raise BadFile(f"it has no mel named {key!r}. Pass --key with one of: {listed(matrices)}.")
         return key
     if len(fitting) > 1:
-        raise BadFile(f"several arrays could be the mel: {listed(fitting)}. Pick one with --key.")
+        raise BadFile(
+            f"several arrays could be the mel: {listed(fitting)}. Pick one with --key, or in Python pass it "
+            "alone."
+        )
     if not fitting and len(matrices) != 1:
         raise BadFile(
             f"none of its arrays is a mel of {bands} bands: {listed(arrays)}. Check the file and model."
