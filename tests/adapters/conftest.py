@@ -10,6 +10,13 @@ from vocoder.loading import catalog
 collect_ignore_glob = [] if find_spec("torch") else ["test_*.py"]
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    import torch
+
+    torch.manual_seed(0)
+
+
 @pytest.fixture
 def enliven():
     """Default initialisation gives near-silence, on which a wrong decoder would pass."""
@@ -17,7 +24,6 @@ def enliven():
 
     @torch.no_grad()
     def scale(module):
-        torch.manual_seed(0)
         for name, x in module.named_parameters():
             if name.endswith(("weight_g", "original0")):
                 x.uniform_(0.3, 0.9).mul_(0.3 if "conv_p" in name else 1)
@@ -36,7 +42,9 @@ def hifigan(enliven):
     from matcha.hifigan.models import Generator
 
     config = catalog.published()["hifigan_v1"].config | {"upsample_initial_channel": 32}
-    return enliven(Generator(SimpleNamespace(**config)))
+    model = enliven(Generator(SimpleNamespace(**config)))
+    model.conv_post.weight_g.data *= 10
+    return model
 
 
 @pytest.fixture
