@@ -112,7 +112,7 @@ def test_transformers_vits_with_and_without_a_speaker(vits):
 def test_transformers_hifigans(enliven, name, tmp_path):
     config = getattr(transformers, f"{name}Config")(upsample_initial_channel=32, leaky_relu_slope=0.2)
     model = enliven(getattr(transformers, name)(config))
-    model.mean.normal_(), model.scale.uniform_(1, 2)
+    model.mean.normal_(), model.scale.uniform_(1, 2), model.conv_post.weight.mul_(10)
     assert_swaps(model, lambda model: model(mel().mT))
     assert_swaps(model, lambda model: model(mel()[0].mT))
     model.save_pretrained(tmp_path)
