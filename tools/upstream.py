@@ -19,7 +19,7 @@ from vocoder.architectures.dac import Dac, TransformersDac
 from vocoder.architectures.families import read_architecture
 from vocoder.architectures.settings import Settings
 from vocoder.common.arrays import Array, Floats
-from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph.node import Features, Graph
 from vocoder.graph.ops import Noise
 
@@ -76,7 +76,7 @@ def our_noise(graph: Graph, features: Features) -> list[Floats]:
     for node in sorted(
         (node for node in graph.nodes if isinstance(node.op, Noise)), key=lambda n: n.op.stream
     ):
-        with closing(CpuExecutor(Graph(node))) as executor:
+        with closing(ReferenceExecutor(Graph(node))) as executor:
             drawn.append(executor.run_clip(features))
     return drawn
 

@@ -20,7 +20,7 @@ from vocoder.mel.extract import extract
 from vocoder.mel.plausibility import MelScale
 from vocoder.mel.recipe import MelRecipe
 from vocoder.runtime.devices import device_request, open_gpu
-from vocoder.runtime.engine import Engine, check_precision
+from vocoder.runtime.engine import Engine, check_precision, check_threads
 from vocoder.runtime.stream import Stream, as_returned
 
 
@@ -44,14 +44,16 @@ class Vocoder:
         device: str | None = None,
         precision: PrecisionRequest = "auto",
         fuse: bool = True,
+        threads: int | None = None,
     ) -> Self:
         """Loads a catalog name, Hugging Face id or URL, folder, checkpoint file or state dict.
 
         `config` is a file, a catalog name or a dict.
         `settings` supply what the model's config omits or gets wrong, such as its sample rate.
         `device` is auto, cpu, vulkan or vulkan:N; without it, VOCODER_DEVICE or else auto.
+        `threads` decode on the CPU; without it, as many as the process has cores.
         """
-        return cls.start(ModelSource(model, config, settings or {}).define, device, precision, fuse)
+        return cls.start(ModelSource(model, config, settings or {}).define, device, precision, fuse, threads)
 
     @classmethod
     def start(
@@ -60,10 +62,12 @@ class Vocoder:
         device: str | None = None,
         precision: PrecisionRequest = "auto",
         fuse: bool = True,
+        threads: int | None = None,
     ) -> Self:
         """As `load`, for any definition. The GPU opens while it is made, since each can take a second."""
         request = device_request(device)
         check_precision(precision, request)
+        check_threads(threads)
         with ThreadPoolExecutor(1) as pool:
             gpu = pool.submit(open_gpu, request) if request != "cpu" else None
             try:
@@ -72,7 +76,9 @@ class Vocoder:
                 if gpu and not gpu.exception():
                     gpu.result().close()
                 raise
-        return cls(definition, Engine(definition, request, precision, fuse, gpu.result if gpu else None))
+        return cls(
+            definition, Engine(definition, request, precision, fuse, threads, gpu.result if gpu else None)
+        )
 
     @property
     def device(self) -> str:

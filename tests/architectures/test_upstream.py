@@ -7,6 +7,7 @@ import pytest
 
 from vocoder.common.arrays import snr
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph.ops import Scores
 from vocoder.graph.rules import fuse
 
@@ -23,12 +24,12 @@ def test_numpy(define, upstream, any_case):
     definition = define(any_case)
     pairs = upstream(definition)
     assert pairs[-1][1].std() > 0.02  # a wrong decoder would pass on silence
-    assert_matches(closing(CpuExecutor(fuse(definition.graph)[0], fast=True)), pairs, 70)
+    assert_matches(closing(CpuExecutor(fuse(definition.graph)[0])), pairs, 70)
 
 
 def test_numpy_naive(define, upstream, small_model):
     definition = define(small_model)
-    assert_matches(closing(CpuExecutor(definition.graph)), upstream(definition), 70)
+    assert_matches(closing(ReferenceExecutor(definition.graph)), upstream(definition), 70)
 
 
 @pytest.mark.parametrize("fused", [True, False])
@@ -74,7 +75,7 @@ def test_seeded_attention_is_neither_uniform_nor_one_hot(define, name):
 
 def traced(definition, wanted):
     """The values of the first such node."""
-    with closing(CpuExecutor(definition.graph)) as executor:
+    with closing(ReferenceExecutor(definition.graph)) as executor:
         piece = executor.whole(definition.architecture.takes.example_features(48))
         return next(rows.copy() for node, rows in executor.trace(piece) if wanted(node))
 

@@ -8,6 +8,7 @@ import pytest
 from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import values, weight
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph import layers
 from vocoder.graph.context import Piece
 from vocoder.graph.node import Graph, token_input
@@ -48,13 +49,13 @@ def test_a_batch_of_attended_clips_equals_each_decoded_whole(naive, executor):
     requests = [executor.whole(clip(frames)) for frames in (101, 64, 17, 9, 8, 7, 1)]
     assert not executor.run(requests)
     for request in requests:
-        assert snr(CpuExecutor(naive).run_clip(request.features), request.out) > 100
+        assert snr(ReferenceExecutor(naive).run_clip(request.features), request.out) > 100
 
 
 def test_rows_are_final_once_the_look_ahead_has_arrived(naive, executor):
     """As in a stream, which also drops the frames before the origin."""
     features, context, done = clip(70), executor.context, 0
-    expected = CpuExecutor(naive).run_clip(features)
+    expected = ReferenceExecutor(naive).run_clip(features)
     for frames in range(20, 70, 3):
         origin = context.origin(done // 3, frames)
         out = np.empty((3 * frames - context.lookahead - done, 5), np.float32)

@@ -8,6 +8,7 @@ import pytest
 from scipy import special
 
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, GraphError, graph_input, token_input, vector_input
 from vocoder.graph.ops import Conv
@@ -215,7 +216,7 @@ def assert_right_whole_cut_and_batched(executor, builder, output):
 def test_on_the_cpu(seed, fused):
     output = (builder := Builder(seed)).build()
     graph = fuse(Graph(output.node))[0] if fused else Graph(output.node)
-    with closing(CpuExecutor(graph, fast=fused)) as executor:
+    with closing((CpuExecutor if fused else ReferenceExecutor)(graph)) as executor:
         assert_right_whole_cut_and_batched(executor, builder, output)
 
 

@@ -4,6 +4,7 @@ import pytest
 from vocoder.common.arrays import snr
 from vocoder.errors import VocoderError
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph import layers
 from vocoder.graph.context import Context, Piece
 from vocoder.graph.node import Graph, graph_input
@@ -15,7 +16,7 @@ from vocoder.loading.definition import ModelSource
 def test_a_frame_changes_nothing_beyond_the_declared_context(define, streaming_model):
     """NaN marks every sample that a frame reaches, however faintly."""
     definition = define(streaming_model)
-    executor = CpuExecutor(definition.graph)
+    executor = ReferenceExecutor(definition.graph)
     context, hop = executor.context, definition.graph.output.rate
     unused_lookahead = []
     for frame in range(2 * context.margin, 2 * context.margin + context.period):  # each place in a segment
@@ -57,14 +58,14 @@ def test_a_layer_computes_only_the_rows_that_are_needed():
 
 
 def test_a_graph_that_spans_the_clip_is_refused_rather_than_cut():
-    executor = CpuExecutor(Graph(layers.softmax(graph_input(2), "time")))
+    executor = ReferenceExecutor(Graph(layers.softmax(graph_input(2), "time")))
     executor.chunk_frames = 10
     with pytest.raises(VocoderError, match="whole"):
         executor.run_clip(np.zeros((2, 11), np.float32))
 
 
 def test_a_graph_that_spans_the_clip_gives_no_part_of_it():
-    executor = CpuExecutor(Graph(layers.softmax(graph_input(2), "time")))
+    executor = ReferenceExecutor(Graph(layers.softmax(graph_input(2), "time")))
     with pytest.raises(VocoderError, match="a part"):
         executor.run([Piece({"frames": np.zeros((2, 11), np.float32)}, 11, 0, np.empty((5, 2), np.float32))])
 
@@ -73,7 +74,7 @@ def test_only_naive_attention_limits_the_length():
     x, clip = graph_input(2), np.ones((2, layers.MAX_KEYS + 1), np.float32)
     naive = Graph(layers.attention(x, x, x))
     with pytest.raises(VocoderError, match=f"without fusion it takes {layers.MAX_KEYS} frames"):
-        CpuExecutor(naive).run_clip(clip)
+        ReferenceExecutor(naive).run_clip(clip)
     assert snr(clip.T, CpuExecutor(fuse(naive)[0]).run_clip(clip)) > 100
 
 

@@ -7,17 +7,18 @@ from scipy import special, stats
 from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import values
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input, token_input
 from vocoder.graph.rules import fuse
 
 
 def assert_computes(output, features, expected, limit=110):
-    for graph in (Graph(output), fuse(Graph(output))[0]):
+    for executor in (ReferenceExecutor(Graph(output)), CpuExecutor(fuse(Graph(output))[0])):
         assert (
             snr(
                 expected,
-                CpuExecutor(graph).run_clip(features if isinstance(features, dict) else np.array(features)),
+                executor.run_clip(features if isinstance(features, dict) else np.array(features)),
             )
             > limit
         )
@@ -34,7 +35,7 @@ def test_lookup_takes_rows_and_zeros_for_an_absent_codebook(summed):
 def test_noise_is_normal_and_independent_even_for_neighbouring_keys():
     def drawn(seed, stream):
         keys = np.stack([np.full(400, seed), np.arange(400)])
-        return CpuExecutor(Graph(layers.noise(token_input(2), 250, stream))).run_clip(keys)[:, 0]
+        return ReferenceExecutor(Graph(layers.noise(token_input(2), 250, stream))).run_clip(keys)[:, 0]
 
     first = drawn(0, 0)
     assert stats.kstest(first, "norm").pvalue > 0.01

@@ -6,6 +6,7 @@ import pytest
 from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import alias_free_snake, example_inputs, values, weight
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, constant, graph_input, token_input
 from vocoder.graph.ops import Reduce
@@ -20,7 +21,7 @@ def fused_ops(output):
     naive = Graph(output)
     fused, _ = fuse(naive)
     x = example_inputs(naive, 23)
-    assert snr(CpuExecutor(naive).run_clip(x), CpuExecutor(fused).run_clip(x)) > 110
+    assert snr(ReferenceExecutor(naive).run_clip(x), CpuExecutor(fused).run_clip(x)) > 110
     return [type(node.op).__name__ for node in fused.nodes if node.inputs]
 
 

@@ -64,6 +64,7 @@ def onnx_session(
     *,
     device: str | None = None,
     precision: PrecisionRequest = "auto",
+    threads: int | None = None,
 ) -> Session:
     """Like `onnxruntime.InferenceSession`, whose arguments serve the front. Raises unless the two agree."""
     model = OnnxModel(file := Path(path).expanduser())
@@ -74,5 +75,7 @@ def onnx_session(
         architecture = model.architecture({})
         return Definition(file.name, architecture, model.proven_graph(architecture), file_digest(file), file)
 
+    if threads is None:  # a host that limits ONNX Runtime means to limit the decoder too
+        threads = getattr(sess_options, "intra_op_num_threads", 0) or None
     options = {"sess_options": sess_options, "providers": providers, "provider_options": provider_options}
-    return Session(model, Vocoder.start(define, device, precision), options)
+    return Session(model, Vocoder.start(define, device, precision, threads=threads), options)

@@ -22,7 +22,13 @@ _DRIVER_ADVICE = (
 )
 
 
-def accelerate(module: Module, *, device: str | None = None, precision: PrecisionRequest = "auto") -> Module:
+def accelerate(
+    module: Module,
+    *,
+    device: str | None = None,
+    precision: PrecisionRequest = "auto",
+    threads: int | None = None,
+) -> Module:
     """A module that is called as this one is and shares its weights, but decodes with `vocoder`.
 
     `module` is a decoder, or holds exactly one. Raises unless both give the same audio on a probe.
@@ -30,7 +36,7 @@ def accelerate(module: Module, *, device: str | None = None, precision: Precisio
     original: Any = getattr(module, "_orig_mod", module)  # out of torch.compile's wrapper
     original = getattr(original, "_accelerated_from", original)
     path, decoder = find_decoder(original)
-    runner = _Runner(decoder, device, precision)
+    runner = _Runner(decoder, device, precision, threads)
     runner.vocoder(Variant())
 
     @wraps(getattr(type(decoder.module), decoder.method))
@@ -56,7 +62,7 @@ def accelerate(module: Module, *, device: str | None = None, precision: Precisio
             members["vocoder"] = property(lambda _: runner.vocoder(Variant()))
         members["__reduce_ex__"] = lambda self, _, part=part: (
             _again,
-            (part, device, precision, self.training),
+            (part, device, precision, self.training, threads),
         )
         inner, result, members = result, _twin(part, members), {}
         if inner is not None:
@@ -64,9 +70,11 @@ def accelerate(module: Module, *, device: str | None = None, precision: Precisio
     return result  # type: ignore[return-value]
 
 
-def _again(module: Any, device: str | None, precision: PrecisionRequest, training: bool) -> Any:
+def _again(
+    module: Any, device: str | None, precision: PrecisionRequest, training: bool, threads: int | None = None
+) -> Any:
     """A copy or a pickle holds the original module, since a GPU's state cannot be copied."""
-    return accelerate(module.train(training), device=device, precision=precision)
+    return accelerate(module.train(training), device=device, precision=precision, threads=threads)
 
 
 def _twin(module: Any, members: dict[str, Any]) -> Any:
@@ -104,8 +112,10 @@ class _Snapshot:
 class _Runner:
     """Sends each call to a `Vocoder` that has the module's present weights, or else to the original."""
 
-    def __init__(self, decoder: Decoder, device: str | None, precision: PrecisionRequest) -> None:
-        self._decoder, self._device, self._precision = decoder, device, precision
+    def __init__(
+        self, decoder: Decoder, device: str | None, precision: PrecisionRequest, threads: int | None
+    ) -> None:
+        self._decoder, self._device, self._precision, self._threads = decoder, device, precision, threads
         self._original: Callable[..., Any] = getattr(decoder.module, decoder.method)
         self._parameters = list(inspect.signature(self._original).parameters)
         self._lock = threading.RLock()
@@ -154,7 +164,9 @@ class _Runner:
                 device = _vulkan_twin(place)
             except DeviceError as error:
                 raise DeviceError(f"The module is on {place}, but {error}. {_DRIVER_ADVICE}") from None
-        return Vocoder.start(lambda: self._decoder.define(variant), device, self._precision)
+        return Vocoder.start(
+            lambda: self._decoder.define(variant), device, self._precision, threads=self._threads
+        )
 
 
 def _vulkan_twin(place: Any) -> str:

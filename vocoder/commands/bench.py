@@ -37,6 +37,7 @@ def bench(
     seconds: Annotated[float, Option(min=0, metavar="S", help="Time spent on each figure.")] = 1.0,
     device: options.Device = None,
     precision: options.Precision = "auto",
+    threads: options.Threads = None,
     json: options.Json = False,
 ) -> None:
     """Time a model, fused and naive, or the kernels alone."""
@@ -54,7 +55,7 @@ def bench(
 
     source = options.model_source(model, config, changes)
     define, start = cache(source.seeded if seeded else source.define), time.perf_counter()
-    with Vocoder.start(define, device, precision) as fused:
+    with Vocoder.start(define, device, precision, threads=threads) as fused:
         result: dict[str, Any] = {"load_seconds": time.perf_counter() - start}
         say_model(Started.of(fused))
         gpu, used = fused.engine.gpu, fused.engine.executor.precision
@@ -71,7 +72,7 @@ def bench(
         result["max_frames"] = fused.max_frames
         result |= {"peak_host_bytes": peak_host_bytes(), "peak_gpu_bytes": gpu and gpu.device.peak_allocated}
         profile = _profile(fused, max(sizes)[0])
-    with Vocoder.start(define, device if gpu else "cpu", used, fuse=False) as naive:
+    with Vocoder.start(define, device if gpu else "cpu", used, fuse=False, threads=threads) as naive:
         longest = naive.max_frames or math.inf
         result["naive"] = [
             asdict(time_decode(naive, n, b, seconds)) if n <= longest else None for n, b in sizes

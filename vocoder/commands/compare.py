@@ -30,6 +30,7 @@ def compare(
     kernels: options.Kernels = False,
     device: options.Device = None,
     precision: options.Precision = "auto",
+    threads: options.Threads = None,
     mel_scale: options.MelScale = "auto",
     layout: options.Layout = "auto",
     key: options.Key = None,
@@ -65,7 +66,7 @@ def compare(
     else:
         features = takes.example_features(BUILT_IN_FRAMES, seed)
     with _gpu_if_any(device, precision) as gpu, blaming(str(input)) if input else nullcontext():
-        reports = compare_paths(definition, features, gpu, precision)
+        reports = compare_paths(definition, features, gpu, precision, threads)
     passed = all(report.passed for report in reports)
     if json:
         print_json(

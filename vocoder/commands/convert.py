@@ -38,6 +38,7 @@ def decode(
     changes: options.Set = None,
     device: options.Device = None,
     precision: options.Precision = "auto",
+    threads: options.Threads = None,
     no_fuse: options.NoFuse = False,
     mel_scale: options.MelScale = "auto",
     layout: options.Layout = "auto",
@@ -67,7 +68,7 @@ def decode(
     options.check_device(device or ("auto" if scheduler else None), precision)
     neighbours = tuple(task.source.absolute() for task in work.tasks[:: len(work.tasks) // _NEIGHBOURS + 1])
     job = DecodeJob(sample_rate, subtype, raw, InputOptions(layout, mel_scale, seed, key, neighbours))
-    with closing(LazyModel(source, device, precision, not no_fuse)) as lazy:
+    with closing(LazyModel(source, device, precision, not no_fuse, threads)) as lazy:
         _run(job, lazy, work, scheduler)
 
 
@@ -102,6 +103,7 @@ def resynth(
     changes: options.Set = None,
     device: options.Device = None,
     precision: options.Precision = "auto",
+    threads: options.Threads = None,
     no_fuse: options.NoFuse = False,
     sample_rate: options.SampleRate = None,
     subtype: options.Subtype = "pcm16",
@@ -123,7 +125,7 @@ def resynth(
     source = options.model_source(model, config, changes)
     _ = source.describe().recipe  # refuses a codec or an unknown recipe, once and before any download
     options.check_device(device or ("auto" if scheduler else None), precision)
-    with closing(LazyModel(source, device, precision, not no_fuse)) as lazy:
+    with closing(LazyModel(source, device, precision, not no_fuse, threads)) as lazy:
         _run(ResynthJob(sample_rate, subtype, raw), lazy, work, scheduler)
 
 
@@ -136,6 +138,7 @@ def demo(
     ] = None,
     device: options.Device = None,
     precision: options.Precision = "auto",
+    threads: options.Threads = None,
     no_fuse: options.NoFuse = False,
     sample_rate: options.SampleRate = None,
     subtype: options.Subtype = "pcm16",
@@ -148,7 +151,7 @@ def demo(
 
     options.check_device(device, precision)
     [task] = plan([MODELS / "starter/demo.npy"], output or "demo.wav", DECODE, overwrite=overwrite).tasks
-    with closing(LazyModel(ModelSource(MODELS / "starter"), device, precision, not no_fuse)) as lazy:
+    with closing(LazyModel(ModelSource(MODELS / "starter"), device, precision, not no_fuse, threads)) as lazy:
         [result] = DecodeJob(sample_rate, subtype).outputs(
             replace(task, target_was_chosen=bool(output)), lazy
         )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+from vocoder.common.cores import MAX_THREADS
 from vocoder.errors import UsageError, VocoderError
 
 if TYPE_CHECKING:
@@ -41,6 +42,10 @@ Device = Annotated[
 ]
 Precision = Annotated[
     PrecisionName, Option("--precision", help="auto takes the fastest that proves accurate on the device.")
+]
+Threads = Annotated[
+    int | None,
+    Option("--threads", metavar="N", min=1, max=MAX_THREADS, help="For the CPU. Default: one for each core."),
 ]
 NoFuse = Annotated[bool, Option("--no-fuse", help="Run the naive graph, one primitive op at a time.")]
 MelScale = Annotated[

@@ -14,6 +14,7 @@ from vocoder.diagnostics.timing import measure, once
 from vocoder.errors import DeviceError, VocoderError
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Executor, PrecisionRequest
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph.node import Features, Graph, Node
 from vocoder.graph.rules import fuse
 from vocoder.loading.definition import Definition
@@ -35,7 +36,7 @@ class LayerReport:
 
 
 def compare_layers(
-    reference: CpuExecutor, tested: Executor, features: Features, error: Floats
+    reference: ReferenceExecutor, tested: Executor, features: Features, error: Floats
 ) -> list[LayerReport]:
     """Every tensor of `tested`, in the order in which it runs, on the frames around the largest error."""
     context = reference.context
@@ -99,13 +100,17 @@ class PathReport:
 
 
 def compare_paths(
-    definition: Definition, features: Features, gpu: "Gpu | None", asked: PrecisionRequest
+    definition: Definition,
+    features: Features,
+    gpu: "Gpu | None",
+    asked: PrecisionRequest,
+    threads: int | None = None,
 ) -> list[PathReport]:
     """The reference first, and the fused path last."""
     fused, fusions = fuse(definition.graph)
     sample_rate = definition.architecture.takes.sample_rate
     with ExitStack() as stack:
-        reference = stack.enter_context(closing(CpuExecutor(definition.graph)))
+        reference = stack.enter_context(closing(ReferenceExecutor(definition.graph, threads)))
         reference.context.output_rows(frames := definition.graph.frames(features))
         if frames > (longest := reference.context.max_frames):
             raise VocoderError(
@@ -139,7 +144,7 @@ def compare_paths(
 
         reports = [report("naive CPU", reference, Counter())]
         if gpu is None:
-            cpu = stack.enter_context(closing(CpuExecutor(fused, fast=True)))
+            cpu = stack.enter_context(closing(CpuExecutor(fused, threads)))
             return [*reports, report("fused CPU", cpu, fusions)]
         with closing(_on_gpu(gpu, definition.graph, definition, "fp32")) as executor:
             reports.append(report("naive GPU", executor, Counter()))

@@ -11,6 +11,7 @@ from vocoder.common.arrays import Floats, from_bfloat16, nmse, to_bfloat16
 from vocoder.diagnostics.kernel_cases import CASES, Case, example_inputs, values
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Precision
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.executors.vulkan.capabilities import Capabilities
 from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.rules import fuse
@@ -73,11 +74,11 @@ def check_kernel(case: Case, variant: Variant, gpu: "Gpu | None") -> KernelCheck
         x["frames"] = _storable(x["frames"], variant.precision)
     if case.masked:
         x["frames"][values(case.frames, case.channels).T > 0.43] = -np.inf
-    with closing(CpuExecutor(naive)) as cpu:
+    with closing(ReferenceExecutor(naive)) as cpu:
         expected = cpu.run_clip(x)
 
     if gpu is None:
-        with closing(CpuExecutor(fused, fast=True)) as cpu:
+        with closing(CpuExecutor(fused)) as cpu:
             error, stray = nmse(expected, cpu.run_clip(x)), 0
     else:
         from vocoder.executors.vulkan.executor import VulkanExecutor  # needs a Vulkan loader

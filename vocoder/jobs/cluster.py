@@ -34,7 +34,7 @@ _KILLED = "every worker that took its bundle of files died. Check the workers' l
 
 class WantedModel(NamedTuple):
     source: ModelSource
-    options: tuple[str | None, PrecisionRequest, bool]
+    options: tuple[str | None, PrecisionRequest, bool, int | None]
     fingerprint: str  # of the client's copy
 
 

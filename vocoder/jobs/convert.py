@@ -40,9 +40,14 @@ class LazyModel:
     """A model that is loaded only once there is something to decode. Safe to share between threads."""
 
     def __init__(
-        self, source: ModelSource, device: str | None, precision: PrecisionRequest, fuse: bool
+        self,
+        source: ModelSource,
+        device: str | None,
+        precision: PrecisionRequest,
+        fuse: bool,
+        threads: int | None = None,
     ) -> None:
-        self.source, self.options = source, (device, precision, fuse)
+        self.source, self.options = source, (device, precision, fuse, threads)
         self.architecture = source.architecture
         self.sample_rate = self.architecture.takes.sample_rate
         # The device is left out, so that a job can resume on another machine.

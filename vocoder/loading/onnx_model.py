@@ -13,7 +13,7 @@ from vocoder.architectures.vocos import Vocos, model_settings
 from vocoder.architectures.weights import Weights
 from vocoder.common.arrays import Array, Floats
 from vocoder.errors import VocoderError
-from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.formats.checkpoint import generator_among
 from vocoder.formats.config import read_config
 from vocoder.formats.onnx_file import OnnxFile
@@ -103,7 +103,7 @@ def _inverse_stft(vocos: Vocos, real: Floats, imaginary: Floats) -> Floats:
     """Vocos is exported without this last step, for which ONNX has no operator."""
     parts = graph_input(real.shape[1], "real"), graph_input(real.shape[1], "imaginary")
     window = periodic_hann(vocos.n_fft).astype(np.float32)
-    with closing(CpuExecutor(Graph(layers.inverse_stft(*parts, window, vocos.hop, vocos.trim)))) as cpu:
+    with closing(ReferenceExecutor(Graph(layers.inverse_stft(*parts, window, vocos.hop, vocos.trim)))) as cpu:
         return np.stack(
             [cpu.run_clip({"real": a, "imaginary": b}) for a, b in zip(real, imaginary, strict=True)]
         )

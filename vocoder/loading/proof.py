@@ -8,7 +8,7 @@ import numpy as np
 
 from vocoder.common.arrays import Array, Floats, is_float, snr
 from vocoder.errors import VocoderError
-from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph.node import Features, Graph
 from vocoder.graph.ops import Noise
 from vocoder.inputs.kind import InputKind
@@ -36,7 +36,7 @@ def prove(name: str, graph: Graph, takes: InputKind, original: Original) -> None
     }
     clips = [usual, wild]
     theirs = original({key: np.stack([clip[key] for clip in clips]) for key in usual}, _noise(graph, clips))
-    with closing(CpuExecutor(graph)) as cpu:
+    with closing(ReferenceExecutor(graph)) as cpu:
         pieces = [cpu.whole(clip) for clip in clips]
         cpu.run(pieces)
         for index, piece in enumerate(pieces):
@@ -60,7 +60,7 @@ def _noise(graph: Graph, clips: Sequence[Features]) -> list[Floats]:
     drawn = {}
     for node in graph.nodes:
         if isinstance(node.op, Noise):
-            with closing(CpuExecutor(Graph(node))) as cpu:
+            with closing(ReferenceExecutor(Graph(node))) as cpu:
                 drawn[node.op.stream] = np.stack([cpu.run_clip(clip)[:, 0] for clip in clips])
     return [drawn[stream] for stream in sorted(drawn)]
 
@@ -70,7 +70,7 @@ def _varying_snr(expected: Array, audio: Array) -> float:
     return snr(expected - expected.mean(), audio - expected.mean())
 
 
-def _first_difference(cpu: CpuExecutor, features: Features, layers: Mapping[str, Array]) -> str:
+def _first_difference(cpu: ReferenceExecutor, features: Features, layers: Mapping[str, Array]) -> str:
     """A layer's name stays on the nodes that follow it, so any one of them may hold its output."""
     best: dict[str, float] = {}
     for node, rows in cpu.trace(cpu.whole(features)):

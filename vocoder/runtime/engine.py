@@ -6,12 +6,14 @@ import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from numbers import Integral
 from typing import TYPE_CHECKING, get_args
 
+from vocoder.common.cores import MAX_THREADS
 from vocoder.errors import DeviceError, VocoderError, VocoderWarning
 from vocoder.executors.cpu.executor import CpuExecutor
-from vocoder.executors.cpu.threads import blas
 from vocoder.executors.executor import Executor, PrecisionRequest
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph.context import Piece
 from vocoder.graph.rules import fuse
 from vocoder.inputs.kind import require_finite
@@ -32,6 +34,11 @@ def check_precision(precision: str, device: str) -> None:
         raise VocoderError(f"The CPU computes in fp32 alone, so {precision} needs a GPU. Drop --precision.")
 
 
+def check_threads(threads: int | None) -> None:
+    if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MAX_THREADS):
+        raise VocoderError(f"--threads takes a whole number from 1 to {MAX_THREADS}, not {threads!r}.")
+
+
 class Engine:
     """Safe to share between threads. `auto` may fall back, and says so; an explicit choice fails instead."""
 
@@ -44,12 +51,13 @@ class Engine:
         device: str,
         precision: PrecisionRequest,
         fused: bool,
+        threads: int | None,
         open_gpu: "Callable[[], Gpu] | None",
     ) -> None:
         self.graph = fuse(definition.graph)[0] if fused else definition.graph
         self.notes: list[str] = []  # why it is not running on a GPU, wholly in fp16
         self.gpu: Gpu | None = None
-        self._name, self._fused = definition.name, fused
+        self._name, self._fused, self._threads = definition.name, fused, threads
         self._asked_device, self._asked_precision = device, precision
         self._lock = threading.Lock()
         self._owned = ExitStack()
@@ -91,7 +99,6 @@ class Engine:
         if self.gpu or self._lock.locked():
             self._lock, self._disowned = threading.Lock(), True
             self._owned.pop_all()  # closing would wait for those threads, or free the parent's memory
-            blas.cache_clear()  # its lock may have been held too
 
     def _restart(self) -> None:
         if self.gpu:
@@ -125,8 +132,8 @@ class Engine:
             raise VocoderError(f"{self._name}: even fp32 overflows. Check the checkpoint, and a mel's scale.")
 
     def _use_cpu(self) -> None:
-        self.executor = self._owned.enter_context(closing(CpuExecutor(self.graph, fast=self._fused)))
-        self.device = "cpu (NumPy)"
+        cpu = (CpuExecutor if self._fused else ReferenceExecutor)(self.graph, self._threads)
+        self.executor, self.device = self._owned.enter_context(closing(cpu)), cpu.description
 
     def _use_gpu(self, gpu: "Gpu", definition: Definition) -> None:
         from vocoder.runtime.probe import Probe  # needs a Vulkan loader

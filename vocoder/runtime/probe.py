@@ -8,8 +8,8 @@ from vocoder import __version__
 from vocoder.common.arrays import Floats, audible_snr
 from vocoder.common.folders import read_cache, write_cache
 from vocoder.errors import DeviceError
-from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Precision, PrecisionRequest
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.executors.vulkan.executor import VulkanExecutor
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.inspection import run_each_way
@@ -34,6 +34,7 @@ class Verdict(NamedTuple):
 class Probe:
     def __init__(self, gpu: Gpu, graph: Graph, definition: Definition) -> None:
         self._gpu, self._graph, self._takes = gpu, graph, definition.architecture.takes
+        self._naive = definition.graph
         ours = f"{__version__} {sources_digest()}"
         self._key = f"probe {ours} {definition.digest} {len(graph.nodes)} {gpu.capabilities}"
         self._latest: tuple[object, VulkanExecutor] | None = None  # kept, since it is often the one to use
@@ -108,7 +109,7 @@ class Probe:
 
     @cached_property
     def _clips(self) -> list[tuple[Features, Floats]]:
-        with closing(CpuExecutor(self._graph)) as cpu:
+        with closing(ReferenceExecutor(self._naive)) as cpu:
             pieces = [cpu.whole(features) for features in self._takes.probe_clips(PROBE_FRAMES)]
             cpu.run(pieces)
         return [(piece.features, piece.out) for piece in pieces]

@@ -3,6 +3,7 @@ import pytest
 from vocoder.common.arrays import snr
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.cpu.threads import blas
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph.rules import fuse
 from vocoder.loading.definition import ModelSource
 from vocoder.mel.extract import speech_like_mel
@@ -13,9 +14,9 @@ from vocoder.mel.extract import speech_like_mel
 def test_any_number_of_threads_gives_the_same_clips(monkeypatch, name, threads):
     """At full size, since small layers are never divided."""
     definition = ModelSource(name).seeded()
-    reference = CpuExecutor(definition.graph)
+    reference = ReferenceExecutor(definition.graph)
     monkeypatch.setattr(blas(), "threads", threads)
-    executor = CpuExecutor(fuse(definition.graph)[0], fast=True)
+    executor = CpuExecutor(fuse(definition.graph)[0])
     pieces = [executor.whole(speech_like_mel(definition.architecture.recipe, n)) for n in (3, 70, 21, 200)]
     executor.run(pieces[:1])
     executor.run(pieces[1:])
@@ -25,7 +26,7 @@ def test_any_number_of_threads_gives_the_same_clips(monkeypatch, name, threads):
 
 def test_a_full_size_whole_clip_model_gives_a_batch_the_audio_of_its_clips():
     definition = ModelSource("wavtokenizer-small-75token").seeded()
-    executor = CpuExecutor(fuse(definition.graph)[0], fast=True)
+    executor = CpuExecutor(fuse(definition.graph)[0])
     batch = [
         executor.whole(definition.architecture.takes.example_features(frames)) for frames in (40, 75, 130)
     ]

@@ -5,6 +5,7 @@ from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import weight
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.cpu.inverse_dft import InverseDft
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.rules import fuse
@@ -12,9 +13,9 @@ from vocoder.graph.rules import fuse
 
 def becomes_an_fft(output):
     naive = Graph(output)
-    fused = CpuExecutor(fuse(naive)[0], fast=True)
+    fused = CpuExecutor(fuse(naive)[0])
     x = np.random.default_rng(1).standard_normal((naive.nodes[0].channels, 70), np.float32)
-    assert snr(CpuExecutor(naive).run_clip(x), fused.run_clip(x)) > 110
+    assert snr(ReferenceExecutor(naive).run_clip(x), fused.run_clip(x)) > 110
     return any(isinstance(node.op, InverseDft) for node in fused.graph.nodes)
 
 

@@ -13,6 +13,7 @@ from vocoder.diagnostics.kernel_cases import values, weight
 from vocoder.executors.cpu import matrix
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.cpu.threads import blas
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.rules import fuse
@@ -21,11 +22,11 @@ from vocoder.graph.rules import fuse
 def assert_fast_equals_naive(output, frames, unpacked_products, threads=1):
     naive = Graph(output)
     x = values(naive.nodes[0].channels, frames)
-    with closing(CpuExecutor(naive)) as reference:
+    with closing(ReferenceExecutor(naive)) as reference:
         expected = reference.run_clip(x)
     with (
         mock.patch.multiple(blas(), unpacked_products=unpacked_products, threads=threads),
-        closing(CpuExecutor(fuse(naive)[0], fast=True)) as fast,
+        closing(CpuExecutor(fuse(naive)[0])) as fast,
     ):
         assert snr(expected, fast.run_clip(x)) > 110
 

@@ -7,6 +7,7 @@ from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import values, weight
 from vocoder.executors.cpu import toom_cook
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.rules import fuse
@@ -18,8 +19,8 @@ def assert_tiles_equal_direct(conv, frames):
     assert toom_cook.best_tile(conv.op)
     naive = Graph((conv + values(1, conv.channels)).leaky(0.1))
     x = values(naive.nodes[0].channels, frames)
-    tiled = CpuExecutor(fuse(naive)[0], fast=True)
-    assert snr(CpuExecutor(naive).run_clip(x), tiled.run_clip(x)) > 115
+    tiled = CpuExecutor(fuse(naive)[0])
+    assert snr(ReferenceExecutor(naive).run_clip(x), tiled.run_clip(x)) > 115
 
 
 def hidden(channels):
@@ -50,7 +51,7 @@ def test_every_tile_size_is_exact(size):
 def test_chunks_of_a_trained_model_equal_the_whole(data):
     """Each chunk has tiles of its own, and trained weights amplify their rounding."""
     definition = ModelSource(data / "hifigan-lj-v2").define()
-    executor = CpuExecutor(fuse(definition.graph)[0], fast=True)
+    executor = CpuExecutor(fuse(definition.graph)[0])
     mel = speech_like_mel(definition.architecture.recipe, 120)
     whole = executor.run_clip(mel)
     executor.chunk_frames = executor.context.margin + 33

@@ -9,7 +9,7 @@ import pytest
 from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import values, weight
 from vocoder.errors import OutOfDeviceMemory
-from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.executors.vulkan.kernels import tiles
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
@@ -21,7 +21,7 @@ from vocoder.mel.extract import speech_like_mel
 def model(define):
     definition = define("hifigan, block 2")
     graph, mel = fuse(definition.graph)[0], speech_like_mel(definition.architecture.recipe, 150)
-    return graph, mel, CpuExecutor(graph).run_clip(mel)
+    return graph, mel, ReferenceExecutor(definition.graph).run_clip(mel)
 
 
 def test_an_unseen_length_compiles_nothing(gpu, model, on_gpu):
@@ -48,7 +48,7 @@ def test_the_probes_runs_take_in_the_shaders_of_shorter_and_longer_clips(gpu, on
         outputs = run_each_way(executor, features)
         assert used == set().union(*executor.shaders_by_length.values())
     assert len(outputs) == 3
-    assert all(snr(CpuExecutor(graph).run_clip(features), output) > 120 for output in outputs)
+    assert all(snr(ReferenceExecutor(graph).run_clip(features), output) > 120 for output in outputs)
 
 
 def test_chunks_follow_the_largest_buffer(open_gpu, model, on_gpu):

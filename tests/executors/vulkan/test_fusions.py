@@ -5,7 +5,7 @@ import pytest
 
 from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import snake, values, weight
-from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.executors.vulkan.kernels.fusions import rules
 from vocoder.executors.vulkan.kernels.kernel import Target
 from vocoder.executors.vulkan.kernels.transfer import ending_on_host
@@ -103,7 +103,7 @@ def assert_holds_when_cut(executor, naive, lengths, least_snr):
         requests = [executor.whole(values(naive.nodes[0].channels, frames)) for frames in lengths]
         assert not executor.run(requests)
         for request in requests:
-            assert snr(CpuExecutor(naive).run_clip(request.features), request.out) > least_snr
+            assert snr(ReferenceExecutor(naive).run_clip(request.features), request.out) > least_snr
 
 
 @pytest.mark.parametrize("name", ["residual units, wide", "attention, in segments"])

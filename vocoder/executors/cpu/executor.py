@@ -34,8 +34,9 @@ class _Tensors(NamedTuple):
 
 class CpuExecutor(Executor):
     precision = "fp32"
+    description = "cpu (NumPy)"
 
-    def __init__(self, graph: Graph, *, fast: bool = False) -> None:
+    def __init__(self, graph: Graph, threads: int | None = None, fast: bool = True) -> None:
         """`fast` turns on Toom-Cook, panels, FFTs and chains. Without it, this is the plain reference."""
         super().__init__(graph, [inverse_dft.RULE] if fast else [])
         graph = self.graph
@@ -48,7 +49,7 @@ class CpuExecutor(Executor):
         self.chunk_frames = self.fit_chunk(affordable if self.context.divisible else sys.maxsize)
         self._arena = np.empty(0, np.float32)
         _keep_temporaries_mapped()
-        self._threads = blas().threads
+        self._threads = threads or blas().threads
         self._shared_frames = min(affordable, MAX_CHUNK_FRAMES, SHARED_FRAMES * self._threads)
         if not self.context.divisible:  # attention would amplify the rounding of blocks that a batch changes
             self._shared_frames = 0
