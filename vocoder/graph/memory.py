@@ -27,7 +27,7 @@ def plan_memory(steps: Sequence[Sequence[Node]], size_of: Callable[[Node], int])
             for other in sorted(alive, key=offsets.__getitem__):
                 if offsets[other] - offset >= size_of(node):
                     break
-                offset = offsets[other] + size_of(other)
+                offset = max(offset, offsets[other] + size_of(other))
             offsets[node] = offset
             alive.append(node)
     return MemoryPlan(offsets, max(offset + size_of(node) for node, offset in offsets.items()))

@@ -1,5 +1,6 @@
-from vocoder.diagnostics.kernel_cases import weight
 from vocoder.executors.cpu.schedule import chained_levels
+
+from vocoder.diagnostics.kernel_cases import weight
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 

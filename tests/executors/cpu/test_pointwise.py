@@ -1,8 +1,8 @@
 import math
 
 import numpy as np
-
 from vocoder.executors.cpu.pointwise import activate
+
 from vocoder.graph.ops import Unary
 
 

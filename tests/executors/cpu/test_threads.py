@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
-
 from vocoder.executors.cpu.kernel import Kernel
 from vocoder.executors.cpu.schedule import Work, level_steps
+
 from vocoder.executors.cpu.threads import blas
 
 

@@ -1,1 +1,1 @@
-"""The NumPy executor: the fallback, and the reference for every GPU kernel."""
+"""The fused path on the CPU: compiled kernels that run on every core without the GIL."""

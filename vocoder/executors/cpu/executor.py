@@ -1,22 +1,21 @@
-"""Runs a graph with NumPy, in blocks of rows spread over the cores."""
+"""Runs a graph on the CPU's cores, a chunk of pieces at a time."""
 
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import accumulate
-from typing import NamedTuple
+from functools import lru_cache
 
 import numpy as np
 
-from vocoder.common.arrays import Floats
-from vocoder.executors.cpu import inverse_dft
-from vocoder.executors.cpu.lowering import lower
-from vocoder.executors.cpu.schedule import Chain, Work, chained_levels, level_steps
-from vocoder.executors.cpu.threads import Call, blas, run_steps
+from vocoder.common.arrays import Array, Floats
+from vocoder.common.cores import usable_cores
+from vocoder.executors.cpu import numpy_ops
+from vocoder.executors.cpu.lowering import is_compiled, lower
+from vocoder.executors.cpu.program import Program, Seat
+from vocoder.executors.cpu.records import Memory, Task, address, aligned
+from vocoder.executors.cpu.target import INSTRUCTIONS
+from vocoder.executors.cpu.threads import Threads
 from vocoder.executors.executor import MAX_CHUNK_FRAMES, Executor
-from vocoder.graph import ops
 from vocoder.graph.context import Piece
-from vocoder.graph.memory import plan_memory
 from vocoder.graph.node import Graph, Node
 
 ARENA_VALUES = 1 << 26
@@ -24,67 +23,52 @@ ARENA_VALUES = 1 << 26
 SHARED_FRAMES = 256
 
 
-class _Tensors(NamedTuple):
-    """Where each node of a piece lies in the arena, and which of its rows the piece needs."""
-
-    piece: Piece
-    clips: dict[Node, Floats]
-    rows: dict[Node, range]
-
-
 class CpuExecutor(Executor):
     precision = "fp32"
-    description = "cpu (NumPy)"
 
-    def __init__(self, graph: Graph, threads: int | None = None, fast: bool = True) -> None:
-        """`fast` turns on Toom-Cook, panels, FFTs and chains. Without it, this is the plain reference."""
-        super().__init__(graph, [inverse_dft.RULE] if fast else [])
-        graph = self.graph
-        # A chain's tensors all exist at once, and no chunk bounds them where a clip is decoded whole.
-        longest = len(graph.nodes) if self.context.divisible else 3
-        self._levels = chained_levels(graph, longest if fast else 1)
-        together = [[node for chain in level for node in chain] for level in self._levels]
-        self._plan = plan_memory(together, lambda node: node.reserved_rows * node.channels)
-        affordable = max(ARENA_VALUES // self._plan.size, 4 * self.context.margin)
+    def __init__(self, graph: Graph, threads: int | None = None) -> None:
+        super().__init__(graph, [numpy_ops.INVERSE_DFT])
+        self._threads, self._weights = Threads(threads := threads or usable_cores()), Memory()
+        self.description = f"cpu ({INSTRUCTIONS}, {threads} thread{'s' * (threads > 1)})"
+        nodes = list(filter(is_compiled, self.graph.nodes))
+        kernels = self._threads.map(lambda node: lower(node, self._weights), nodes)
+        self._compiled = dict(zip(nodes, kernels, strict=True))
+        self._program = program = Program(self.graph, self.context, self._compiled)
+        # Most callers repeat a few lengths, and a short decode takes no longer than dividing it.
+        self._tasks = lru_cache(16)(lambda *seats: program.tasks(seats, threads))
+        affordable = max(ARENA_VALUES // program.plan.size, 4 * self.context.margin)
         self.chunk_frames = self.fit_chunk(affordable if self.context.divisible else sys.maxsize)
-        self._arena = np.empty(0, np.float32)
-        _keep_temporaries_mapped()
-        self._threads = threads or blas().threads
-        self._shared_frames = min(affordable, MAX_CHUNK_FRAMES, SHARED_FRAMES * self._threads)
-        if not self.context.divisible:  # attention would amplify the rounding of blocks that a batch changes
+        self._shared_frames = min(affordable, MAX_CHUNK_FRAMES, SHARED_FRAMES * threads)
+        if not self.context.divisible:  # attention would amplify the rounding of tasks that a batch changes
             self._shared_frames = 0
-        self._constants = {node: node.op.value for node in graph.uses if isinstance(node.op, ops.Constant)}
-        self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="vocoder")
-        with blas().single_threaded():
-            computed = [node for node in graph.nodes if node.inputs]
-            kernels = self._pool.map(lambda node: lower(node, fast), computed)
-            self._kernels = dict(zip(computed, kernels, strict=True))
+        self._arena = aligned(0)
 
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
-        with blas().single_threaded():
-            for chunk in self._chunks(pieces):
-                tensors = self._load(chunk)
-                # Divided ahead, since the other threads would wait for it between levels.
-                steps = [step for level in self._levels[1:] for step in self._steps(level, tensors)]
-                run_steps(steps, self._pool)
-                for own in tensors:
-                    self._store(own)
+        program = self._program
+        for chunk in self._chunks(pieces):
+            seats = self._load(program, chunk)
+            self._run(program, self._tasks(*seats))
+            for piece, seat in zip(chunk, seats, strict=True):
+                self._store(program, piece, seat)
         return [piece for piece in pieces if not np.isfinite(piece.out).all()]
 
     def close(self) -> None:
-        self._pool.shutdown()
-        self._kernels, self._arena = {}, np.empty(0, np.float32)
+        self._threads.close()
+        self._arena = aligned(0)
+        vars(self).pop("_program", None)  # first, so that no kernel can be pointed at freed weights
+        self._weights = Memory()
 
     def trace(self, piece: Piece) -> Iterator[tuple[Node, Floats]]:
         """Runs one piece, yielding each node with a view of its rows that holds until the next is taken."""
-        (own,) = self._load([piece])
-        for level in self._levels[1:]:
-            run_steps(self._steps(level, [own]), self._pool)
-            yield from ((node, own.clips[node]) for chain in level for node in chain)
-        self._store(own)
+        program = Program(self.graph, self.context, self._compiled, joined=False)
+        (seat,) = self._load(program, [piece])
+        for level in program.levels:
+            self._run(program, program.tasks([seat], self._threads.count, [level]))
+            yield from ((work.node, self._clip(program, work.node, seat)) for work in level)
+        self._store(program, piece, seat)
 
     def _chunks(self, pieces: list[Piece]) -> list[list[Piece]]:
-        """Short pieces run side by side, which gives every thread large blocks."""
+        """Short pieces run side by side, which gives every thread large tasks."""
         chunks: list[list[Piece]] = []
         room = 0
         for piece in pieces:
@@ -95,38 +79,39 @@ class CpuExecutor(Executor):
             room -= self._capacity(piece)
         return chunks
 
-    def _load(self, chunk: list[Piece]) -> list[_Tensors]:
-        ends = list(accumulate(self._capacity(piece) * self._plan.size for piece in chunk))
-        if len(self._arena) < ends[-1]:
-            self._arena = np.empty(ends[-1], np.float32)
-        return list(map(self._place, chunk, np.split(self._arena, ends)))
-
-    def _place(self, piece: Piece, arena: Floats) -> _Tensors:
-        clips, capacity, frames = dict(self._constants), self._capacity(piece), piece.frames
-        for node, offset in self._plan.offsets.items():
-            values = arena[offset * capacity :][: node.rows(frames) * node.channels]
-            clips[node] = values.reshape(-1, node.channels)
-        for name, node in self.graph.inputs.items():
-            clips[node] = clips[node].view(np.int32 if node.is_integer else np.float32)
-            clips[node][:] = piece.features[name].T
-        return _Tensors(piece, clips, self.context.rows(piece))
-
     def _capacity(self, piece: Piece) -> int:
         return piece.frames + self.context.overhang
 
-    def _steps(self, level: list[Chain], tensors: list[_Tensors]) -> list[list[Call]]:
-        chains = [
-            [Work(self._kernels[n], [clips[source] for source in n.inputs], rows[n], clips[n]) for n in chain]
-            for _, clips, rows in tensors
-            for chain in level
+    def _load(self, program: Program, chunk: list[Piece]) -> list[Seat]:
+        if len(self._arena) < (size := program.plan.size * sum(map(self._capacity, chunk))):
+            self._arena = aligned(size)
+        seats, start = [], address(self._arena)
+        for piece in chunk:
+            seats.append(
+                seat := Seat(start, self._capacity(piece), piece.frames, self.context.wanted_frames(piece))
+            )
+            start += program.plan.size * seat.capacity
+            for name, node in self.graph.inputs.items():
+                self._clip(program, node, seat)[:] = piece.features[name].T
+        return seats
+
+    def _run(self, program: Program, tasks: Array) -> None:
+        def in_numpy(task: Task) -> None:
+            node = program.nodes[task.group]
+            out, *inputs = (self._clip(program, own, task) for own in (node, *node.inputs))
+            with np.errstate(all="ignore"):  # an overflow shows in the output
+                numpy_ops.compute(node.op, inputs, range(task.first, task.stop), out[task.first : task.stop])
+
+        self._threads.run(tasks, program.thread_values, in_numpy)
+
+    def _store(self, program: Program, piece: Piece, seat: Seat) -> None:
+        piece.out[:] = self._clip(program, self.graph.output, seat)[
+            piece.start : piece.start + len(piece.out)
         ]
-        return list(level_steps(chains, self._threads))
 
-    def _store(self, tensors: _Tensors) -> None:
-        piece = tensors.piece
-        piece.out[:] = tensors.clips[self.graph.output][piece.start : piece.start + len(piece.out)]
-
-
-def _keep_temporaries_mapped() -> None:
-    """Freeing one large block raises glibc's mmap threshold, so that temporaries stop faulting in anew."""
-    np.empty(30 << 20, np.uint8)
+    def _clip(self, program: Program, node: Node, seat: Seat | Task) -> Floats:
+        """A view of a node's [rows, channels] in the arena."""
+        start = seat.arena - address(self._arena) + program.plan.offsets[node] * seat.capacity
+        rows, pitch = node.rows(seat.frames), program.pitch(node)
+        values = self._arena[start : start + rows * pitch].view(np.int32 if node.is_integer else np.float32)
+        return values.reshape(rows, pitch)[:, : node.channels]

@@ -1,83 +1,65 @@
-"""Runs steps of independent calls on a thread pool, with BLAS held to one thread meanwhile."""
+"""Our own threads. They share no pool with the host, so neither can change or hold up the other."""
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
-from functools import cache
-from queue import SimpleQueue
+import os
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-OPENBLAS_AVX512 = {"SkylakeX", "Cooperlake", "SapphireRapids"}
-Call = Callable[[], None]
+from vocoder.common.arrays import Array, Floats
+from vocoder.executors.cpu.machine_code import machine_code
+from vocoder.executors.cpu.records import FINISHED, LINE, RUNNING, WAITING, Task, address, aligned
 
-
-class Blas:
-    def __init__(self) -> None:
-        self._libraries = ThreadpoolController().select(user_api="blas")
-        self.threads: int = max((library["num_threads"] for library in self._libraries.info()), default=1)
-        kernels = {library.get("architecture") for library in self._libraries.info()}
-        # Up to this many multiplications, OpenBLAS multiplies without repacking its operands.
-        self.unpacked_products = 100**3 if kernels and kernels <= OPENBLAS_AVX512 else 0
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def single_threaded(self) -> Iterator[None]:
-        """The limit is the whole process's, and only the thread that set it can lift it. Others share it."""
-        with ExitStack() as stack:
-            if self._lock.acquire(blocking=False):
-                stack.callback(self._lock.release)
-                stack.enter_context(self._libraries.limit(limits=1))
-            yield
+NAP_SECONDS = 50e-6
+Item, Result = TypeVar("Item"), TypeVar("Result")
 
 
-@cache
-def blas() -> Blas:
-    return Blas()
+class Threads:
+    def __init__(self, count: int) -> None:
+        self.count, self._run_tasks = count, machine_code().run_tasks
+        self._pools: dict[int, ThreadPoolExecutor] = {}
+        self._memory = aligned(count, 0)
 
+    @property
+    def _pool(self) -> ThreadPoolExecutor:
+        """A forked process inherits the pool, but none of its threads."""
+        if os.getpid() not in self._pools:
+            self._pools = {os.getpid(): ThreadPoolExecutor(self.count, thread_name_prefix="vocoder")}
+        return self._pools[os.getpid()]
 
-def run_steps(steps: Sequence[Sequence[Call]], pool: ThreadPoolExecutor) -> None:
-    """A step begins when the one before has ended. Each of its calls may get a thread, the caller's included.
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        return list(self._pool.map(function, items))
 
-    Waking a thread is slow, so the one that ends a step begins the next, and a lone call wakes nobody.
-    """
-    upcoming = filter(None, steps)
-    ready: SimpleQueue[Call | None] = SimpleQueue()
-    lock, unfinished = threading.Lock(), 1
+    def run(self, tasks: Array, own_values: int, in_numpy: Callable[[Task], None]) -> None:
+        """Runs a table of tasks, on this thread too. Each thread gets `own_values` floats to itself."""
+        if not len(tasks):
+            return
+        if self._memory.shape[1] < own_values:
+            self._memory = aligned(self.count, -(-own_values // LINE) * LINE)
+        counters = aligned(2 * LINE).view(np.int64)
 
-    def next_call() -> Call | None:
-        nonlocal unfinished
-        with lock:
-            unfinished -= 1
-            ended = not unfinished
-        if not ended:
-            return ready.get()
-        step = next(upcoming, ())
-        unfinished = len(step)
-        for call in step[1:]:
-            ready.put(call)
-        return step[0] if step else None
+        def work(own: Floats) -> None:
+            arguments, status = (address(tasks), len(tasks), address(counters), address(own)), RUNNING
+            try:
+                while (status := self._run_tasks(*arguments, status)) != FINISHED:
+                    if status == WAITING:
+                        time.sleep(NAP_SECONDS)
+                    elif status != RUNNING:
+                        in_numpy(Task(*tasks[status].tolist()))
+            finally:
+                counters[0] = len(tasks)  # after a failure, the other threads find nothing left to take
 
-    def work(first: Callable[[], Call | None]) -> None:
+        widest = np.bincount(tasks[:, -1]).max()  # the tasks of a level all wait for the same number
+        helpers = [self._pool.submit(work, own) for own in self._memory[1:widest]]
         try:
-            with np.errstate(all="ignore"):  # an overflow shows in the output
-                call = first()
-                while call:
-                    call()
-                    call = next_call()
+            work(self._memory[0])
         finally:
-            ready.put(None)  # after the last step or an error, each thread dismisses the next
+            wait(helpers)
+        for helper in helpers:
+            helper.result()
 
-    helpers: list[Future[None]] = []
-    try:
-        helpers += (pool.submit(work, ready.get) for _ in range(max(map(len, steps), default=0) - 1))
-        work(next_call)
-    finally:
-        ready.put(None)
-        # One that has not begun is not needed, and in a forked process it never would begin.
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
-    for helper in started:
-        helper.result()
+    def close(self) -> None:
+        self._pool.shutdown()
+        self._memory = aligned(self.count, 0)

@@ -1,0 +1,173 @@
+"""A graph as the threads run it: where each tensor lies, and the tasks that a piece is divided into."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from vocoder.common.arrays import Array
+from vocoder.executors.cpu import records
+from vocoder.executors.cpu.groups import Group, grouped_levels
+from vocoder.executors.cpu.lowering import PRODUCT_ROWS, Compiled
+from vocoder.executors.cpu.numpy_ops import needs_all_rows
+from vocoder.executors.cpu.records import LINE, Member, Memory, Place, Task
+from vocoder.executors.cpu.target import pitch_of
+from vocoder.graph import ops
+from vocoder.graph.context import Context
+from vocoder.graph.memory import plan_memory
+from vocoder.graph.node import Graph, Node
+
+MIN_TASK = 1_000_000  # multiplications, about ten microseconds
+NUMPY_VALUES, NUMPY_COST = 1 << 17, 100  # in a task for NumPy, and the multiplications that each is worth
+CALL_ROOM = 2 * LINE
+
+
+class Seat(NamedTuple):
+    """A piece's share of the arena."""
+
+    arena: int
+    capacity: int
+    frames: int
+    wanted: range  # of frames
+
+
+@dataclass(frozen=True)
+class _Work:
+    """A group, ready to be divided."""
+
+    node: Node  # its last
+    cost: float  # of a row
+    max_rows: int
+    members: int = 0
+    count: int = 0
+    scratch: int = 0
+    tile: int = 1
+    min_rows: int = 1  # in a task. Beyond that, it is better divided by columns
+    columns: int = 0
+    panel: int = 0
+
+
+class Program:
+    def __init__(
+        self, graph: Graph, context: Context, compiled: Mapping[Node, Compiled], joined: bool = True
+    ) -> None:
+        """Unless `joined`, each node is a group and is stored whole."""
+        self._context, self._compiled, self._memory = context, compiled, Memory()
+        # NumPy's own tensors need no padding, which would be most of a waveform's.
+        self._padded = {*compiled, *(source for node in compiled for source in node.inputs)}
+        levels = grouped_levels(graph, joined)
+        stored = {group.last for level in levels for group in level}
+        self.plan = plan_memory(
+            [[node for group in level for node in group.nodes] for level in levels],
+            lambda node: -(-node.reserved_rows * self.pitch(node) // LINE) * LINE * (node in stored),
+        )
+        self.thread_values = CALL_ROOM
+        self.levels = [[self._prepare(group) for group in level] for level in levels[1:]]
+        self.nodes = [work.node for level in self.levels for work in level]  # by a task's `group`
+        self._indices = {node: index for index, node in enumerate(self.nodes)}
+
+    def pitch(self, node: Node) -> int:
+        return pitch_of(node.channels) if node in self._padded else node.channels
+
+    def tasks(self, seats: Sequence[Seat], threads: int, levels: Sequence[list[_Work]] = ()) -> Array:
+        """Each level's, in the order in which threads take them: the longest first."""
+        ordered: list[Task] = []
+        for level in levels or self.levels:
+            jobs = [(work, seat, self._rows(work.node, seat)) for work in level for seat in seats]
+            share = max(sum(work.cost * len(rows) for work, _, rows in jobs) / threads, MIN_TASK)
+            if len(jobs) > 1 < threads:  # jobs of several sizes end together only if their tasks are short
+                share = max(share / 2, MIN_TASK)
+            tasks = [task for job in jobs for task in self._divided(*job, share, len(ordered))]
+            ordered += [task for _, task in sorted(tasks, key=lambda pair: -pair[0])]
+        return records.table(*ordered)
+
+    def _rows(self, node: Node, seat: Seat) -> range:
+        if node.per_clip or not self._context.divisible:
+            return range(node.rows(seat.frames))
+        halo = self._context.halo[node]
+        first, stop = seat.wanted.start * node.rate + halo.start, seat.wanted.stop * node.rate + halo.stop
+        return range(max(first, 0), min(stop, node.rows(seat.frames)))
+
+    def _divided(
+        self, work: _Work, seat: Seat, rows: range, share: float, done: int
+    ) -> Iterator[tuple[float, Task]]:
+        """Tasks that cost at most `share` where the work allows it, each with its cost."""
+        if not rows:
+            return
+        parts = math.ceil(work.cost * len(rows) / share - 0.01) or 1
+        down = min(parts, max(len(rows) // work.min_rows, 1))
+        across = min(-(-parts // down), -(-work.columns // work.panel)) if work.panel else 1
+        down *= -(-len(rows) // (work.max_rows * down))
+        for first, stop in _stretches(len(rows), down, work.tile):
+            for columns in _stretches(work.columns, across, work.panel) if work.panel else [(0, 0)]:
+                task = Task(
+                    self._indices[work.node], work.members, work.count, work.scratch, seat.arena, seat.capacity,
+                    seat.frames, work.node.rows(seat.frames), rows.start + first, rows.start + stop, *columns, done,
+                )  # fmt: skip
+                yield work.cost * (stop - first) / across, task
+
+    def _prepare(self, group: Group) -> _Work:
+        last = group.last
+        if last not in self._compiled:
+            rows = 1 << 40 if needs_all_rows(last.op) else max(NUMPY_VALUES // last.channels, 1)
+            cost = NUMPY_COST * last.channels * (20 if isinstance(last.op, ops.Attention) else 1)
+            return _Work(last, cost, rows, min_rows=max(rows // 4, 1))
+
+        *inner, _ = nodes = group.nodes
+        reach = {node: group.max_rows + sum(group.halos[node]) for node in inner}
+        own = plan_memory([[node] for node in nodes], lambda node: reach.get(node, 0) * self.pitch(node))
+
+        def place(node: Node) -> Place:
+            if isinstance(node.op, ops.Constant):
+                return Place(records.FIXED, self._memory.rows(node.op.value))
+            if node not in reach:
+                return Place(records.IN_ARENA, self.plan.offsets[node])
+            pitch = self.pitch(node)
+            return Place(
+                records.IN_THREAD, CALL_ROOM + own.offsets[node] + group.halos[node][0] * pitch, pitch
+            )
+
+        def member(node: Node) -> Member:
+            places, x = [*map(place, (node, *node.inputs)), Place(), Place()], node.inputs[0]
+            layer = self._memory.records(self._compiled[node].layer)
+            return Member(layer, *group.halos[node], x.rate, x.extra, self._memory.records(*places))
+
+        kernels, scratch = [self._compiled[node] for node in nodes], CALL_ROOM + own.size
+        self.thread_values = max(self.thread_values, scratch + max(kernel.scratch for kernel in kernels))
+        cost, members = sum(kernel.cost for kernel in kernels), self._memory.records(*map(member, nodes))
+        if inner:
+            return _Work(
+                last,
+                cost,
+                group.max_rows,
+                members,
+                len(nodes),
+                scratch,
+                min_rows=max(1, *map(sum, group.halos.values())),
+            )
+        layer = kernels[0].layer
+        block = max(layer.block * layer.up, 1)
+        max_rows = block * max(group.max_rows // block, 1)
+        if not layer.panel:
+            return _Work(last, cost, max_rows, members, 1, scratch)
+        min_rows = PRODUCT_ROWS // 2 * max(layer.hop, 2) * layer.up
+        return _Work(
+            last,
+            cost,
+            max_rows,
+            members,
+            1,
+            scratch,
+            kernels[0].tile,
+            min_rows,
+            layer.up * layer.pitch,
+            layer.panel,
+        )
+
+
+def _stretches(length: int, count: int, unit: int) -> list[tuple[int, int]]:
+    """Up to `count` of about the same length, which begin on multiples of `unit`."""
+    units = -(-length // unit)
+    count = min(count, units)
+    return list(pairwise(min(units * index // count * unit, length) for index in range(count + 1)))
