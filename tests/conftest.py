@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 from safetensors.numpy import save_file
 
+from vocoder import Vocoder
 from vocoder.architectures.families import read_architecture
 from vocoder.architectures.seeded import SeededWeights
 from vocoder.errors import DeviceError
@@ -117,6 +118,13 @@ def data():
 def cases(data):
     """Small files from other projects, with the results that their own code gives."""
     return data.parent / "cases"
+
+
+@pytest.fixture(scope="session")
+def cpu():
+    """How a model describes this machine's CPU."""
+    with Vocoder.load("starter", device="cpu") as model:
+        return model.device
 
 
 @pytest.fixture(scope="session")

@@ -87,7 +87,7 @@ def test_the_installed_demo_runs_offline(installed, tmp_path, loader):
     assert len(samples) > 2 * rate
     assert samples.std() > 0.02
     if not loader:
-        assert "starter on cpu (NumPy)" in message and "note: no Vulkan loader is installed" in message
+        assert "starter on cpu (" in message and "note: no Vulkan loader is installed" in message
         assert "auto picks cpu: no Vulkan loader is installed" in run(installed / "bin/vocoder", "devices")
 
 

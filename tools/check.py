@@ -55,6 +55,7 @@ def run_tests(driver: Path, *selection: str, python: str | Path = sys.executable
         "VK_LAYER_PATH": str(VULKAN / "share/vulkan/explicit_layer.d"),
         "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
         "VK_KHRONOS_VALIDATION_VALIDATE_SYNC": "true",
+        "OPENBLAS_NUM_THREADS": "1",  # each core already has a test process
         "MESA_SHADER_CACHE_DIR": str(VULKAN / "shader-cache"),
     }
     command = [python, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "4", *selection]

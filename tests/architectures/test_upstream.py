@@ -20,14 +20,14 @@ def assert_matches(opened, pairs, limit):
             assert snr(expected, audio) >= limit
 
 
-def test_numpy(define, upstream, any_case):
+def test_cpu(define, upstream, any_case):
     definition = define(any_case)
     pairs = upstream(definition)
     assert pairs[-1][1].std() > 0.02  # a wrong decoder would pass on silence
     assert_matches(closing(CpuExecutor(fuse(definition.graph)[0])), pairs, 70)
 
 
-def test_numpy_naive(define, upstream, small_model):
+def test_cpu_naive(define, upstream, small_model):
     definition = define(small_model)
     assert_matches(closing(ReferenceExecutor(definition.graph)), upstream(definition), 70)
 

@@ -50,7 +50,7 @@ def test_a_job_survives_a_killed_worker(cli, spawn, cluster, tiny, save, speech,
     elsewhere = os.environ | {"VOCODER_DEVICE": "vulkan:99"}
     job = spawn("decode", "in", "-m", relative, "-o", "far", "--scheduler", address, env=elsewhere)
     lines = []
-    while sum("on cpu (NumPy) in fp32" in line for line in lines) < 2:  # both have finished a bundle
+    while sum("on cpu (" in line for line in lines) < 2:  # both have finished a bundle
         lines.append(job.stderr.readline().decode())
         assert lines[-1], lines
     workers[0].kill()

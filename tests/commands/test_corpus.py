@@ -28,7 +28,7 @@ def test_folders_are_mirrored_and_bad_files_do_not_stop_the_rest(cli, tiny, save
     Path("in/s/broken.npy").write_bytes(Path("in/a.npy").read_bytes()[:300])
     Path("in/notes.txt").write_text("not a mel")
     lines = cli("decode in -o out -m", tiny, status=1).err.splitlines()
-    assert sum(" on cpu (NumPy) in fp32" in line for line in lines) == 1
+    assert sum(" on cpu (" in line for line in lines) == 1
     assert sum(line.startswith(f"error: {Path('in/s/broken.npy')}: the file is cut") for line in lines) == 1
     assert lines[-2] == "Files passed over, as not being inputs: 1 (1 .txt)"
     assert lines[-1].startswith("3 written, 0 already done, 1 failed: 49.7 s of audio")

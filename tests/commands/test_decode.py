@@ -13,13 +13,12 @@ from vocoder.formats.own_files import stored_fingerprint
 
 
 @pytest.mark.parametrize("frames", [1, 40, 4000, 4001, 9000])
-def test_audio_lies_beside_the_mel(cli, tiny, save, assert_decodes, frames):
+def test_audio_lies_beside_the_mel(cli, cpu, tiny, save, assert_decodes, frames):
     mel = save("in/take.npy", frames)
     result = cli("decode in/take.npy -m", tiny)
     assert_decodes("in/take.wav", mel)
     assert result.err.startswith(
-        f"{tiny.name} on cpu (NumPy) in fp32, from {tiny / 'model.safetensors'}\nWrote "
-        f"{Path('in/take.wav')}: "
+        f"{tiny.name} on {cpu} in fp32, from {tiny / 'model.safetensors'}\nWrote {Path('in/take.wav')}: "
     )
     assert result.out == b""
 

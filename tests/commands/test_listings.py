@@ -29,9 +29,7 @@ CARD = record(
 def test_demo_speaks_and_runs_twice(cli, model):
     for ending in ("Wrote demo.wav\n", "demo.wav is already there\n"):
         message = cli("demo").err
-        assert re.match(
-            r"starter on cpu \(NumPy\) in fp32, from .*\nDecoded .* [\d.,]+x real time\n", message
-        )
+        assert re.match(r"starter on cpu \(.+\) in fp32, from .*\nDecoded .* [\d.,]+x real time\n", message)
         assert message.endswith(ending)
     heard = model.mel(*soundfile.read("demo.wav", dtype="float32"))
     assert np.abs(heard - np.load(MODELS / "starter/demo.npy")).mean() < 0.4

@@ -85,15 +85,12 @@ def test_a_pipe_is_not_mistaken_for_a_damaged_file(spawn):
 
 
 @posix
-def test_a_closed_pipe_ends_quietly(spawn, tiny, save):
+def test_a_closed_pipe_ends_quietly(cpu, spawn, tiny, save):
     save("a.npy", 9000)
     process = spawn("decode", "a.npy", "-m", tiny, "-o", "-")
     assert process.stdout.read(4) == b"RIFF"
     process.stdout.close()
-    assert (
-        process.stderr.read().decode()
-        == f"{tiny.name} on cpu (NumPy) in fp32, from {tiny}/model.safetensors\n"
-    )
+    assert process.stderr.read().decode() == f"{tiny.name} on {cpu} in fp32, from {tiny}/model.safetensors\n"
     assert process.wait(30) == 1
 
 

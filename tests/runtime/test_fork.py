@@ -11,7 +11,8 @@ import pytest
 
 from vocoder import Vocoder, VocoderError
 from vocoder.common.arrays import snr
-from vocoder.executors.reference.executor import ReferenceExecutor
+from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.graph.rules import fuse
 from vocoder.mel.extract import speech_like_mel
 
 pytestmark = [
@@ -30,7 +31,10 @@ def succeeds_in_child(work):
 
 def test_a_forked_child_decodes_without_its_parents_threads(define):
     definition = define("hifigan")
-    executor, mel = ReferenceExecutor(definition.graph), speech_like_mel(definition.architecture.recipe, 9)
+    executor, mel = (
+        CpuExecutor(fuse(definition.graph)[0], 2),
+        speech_like_mel(definition.architecture.recipe, 900),
+    )
     expected = executor.run_clip(mel)
     assert succeeds_in_child(lambda: np.testing.assert_array_equal(executor.run_clip(mel), expected))
 

@@ -2,7 +2,6 @@ import pytest
 
 from vocoder.common.arrays import snr
 from vocoder.executors.cpu.executor import CpuExecutor
-from vocoder.executors.cpu.threads import blas
 from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph.rules import fuse
 from vocoder.loading.definition import ModelSource
@@ -11,12 +10,11 @@ from vocoder.mel.extract import speech_like_mel
 
 @pytest.mark.parametrize("threads", [1, 3, 16])
 @pytest.mark.parametrize("name", ["vocos-mel-24khz", "hifigan_v3"])
-def test_any_number_of_threads_gives_the_same_clips(monkeypatch, name, threads):
+def test_any_number_of_threads_gives_the_same_clips(name, threads):
     """At full size, since small layers are never divided."""
     definition = ModelSource(name).seeded()
     reference = ReferenceExecutor(definition.graph)
-    monkeypatch.setattr(blas(), "threads", threads)
-    executor = CpuExecutor(fuse(definition.graph)[0])
+    executor = CpuExecutor(fuse(definition.graph)[0], threads)
     pieces = [executor.whole(speech_like_mel(definition.architecture.recipe, n)) for n in (3, 70, 21, 200)]
     executor.run(pieces[:1])
     executor.run(pieces[1:])

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from vocoder.executors.cpu.inverse_dft import InverseDft
 
 from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import weight
 from vocoder.executors.cpu.executor import CpuExecutor
+from vocoder.executors.cpu.numpy_ops import InverseDft
 from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input

@@ -16,7 +16,7 @@ from vocoder.mel.extract import speech_like_mel
 
 
 def assert_tiles_equal_direct(conv, frames):
-    assert toom_cook.best_tile(conv.op)
+    assert toom_cook.best_tile(conv, conv.op)
     naive = Graph((conv + values(1, conv.channels)).leaky(0.1))
     x = values(naive.nodes[0].channels, frames)
     tiled = CpuExecutor(fuse(naive)[0])
@@ -42,10 +42,9 @@ def test_it_equals_direct_transposed_convolution(stride, frames):
 @pytest.mark.parametrize("size", toom_cook.TILE_SIZES)
 def test_every_tile_size_is_exact(size):
     for taps in range(2, size):
-        forward, of_weights, inverse = toom_cook._transforms(size, taps)
+        forward, of_weights, inverse = toom_cook.transforms(size, taps)
         x, w = values(size, 1)[:, 0], values(taps, 1)[:, 0]
         assert np.allclose(inverse @ ((forward @ x) * (of_weights @ w)), np.correlate(x, w), atol=1e-4)
-        assert (inverse[:, 0] == 1).all()  # the bias relies on it
 
 
 def test_chunks_of_a_trained_model_equal_the_whole(data):

@@ -54,9 +54,7 @@ class CpuExecutor(Executor):
 
     def close(self) -> None:
         self._threads.close()
-        self._arena = aligned(0)
-        vars(self).pop("_program", None)  # first, so that no kernel can be pointed at freed weights
-        self._weights = Memory()
+        self._arena, self._weights = aligned(0), Memory()
 
     def trace(self, piece: Piece) -> Iterator[tuple[Node, Floats]]:
         """Runs one piece, yielding each node with a view of its rows that holds until the next is taken."""
@@ -109,7 +107,7 @@ class CpuExecutor(Executor):
             piece.start : piece.start + len(piece.out)
         ]
 
-    def _clip(self, program: Program, node: Node, seat: Seat | Task) -> Floats:
+    def _clip(self, program: Program, node: Node, seat: Seat | Task) -> Array:
         """A view of a node's [rows, channels] in the arena."""
         start = seat.arena - address(self._arena) + program.plan.offsets[node] * seat.capacity
         rows, pitch = node.rows(seat.frames), program.pitch(node)

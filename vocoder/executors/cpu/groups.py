@@ -46,8 +46,8 @@ class Group:
         # A reflection may reach rows that lie outside the halo.
         if any(stencil.edge == "reflect" or stencil.trim for _, stencil in reads):
             return False
-        before = max(0, *(halo[0] + stencil.left for halo, stencil in reads))
-        after = max(0, *(halo[1] + stencil.span - 1 - stencil.left for halo, stencil in reads))
+        before = max(halo[0] + stencil.left for halo, stencil in reads)
+        after = max(halo[1] + stencil.span - 1 - stencil.left for halo, stencil in reads)
         if before + after > MAX_OVERLAP * min(self.max_rows, TASK_VALUES // pitch_of(node.channels)):
             return False
         self.halos[node] = before, after

@@ -16,7 +16,7 @@ from vocoder.graph import ops
 from vocoder.graph.node import Node
 
 PRODUCT_ROWS = 48  # that use each weight, which gives the next weights time to arrive from memory
-BLOCK_VALUES = 4096  # a narrow layer's block stays in the first-level cache
+BLOCK_VALUES = 1 << 14  # in a narrow layer's block, which stays in the cache with its planes
 VALUE_COST = 40  # of a pass over one value, in multiplications
 IDENTITY = ops.Unary("leaky", 1.0)
 
@@ -52,31 +52,47 @@ def _activation(
     memory: Memory, channels: int, op: ops.Unary | ops.Snake | None, bias: Floats | None = None
 ) -> int:
     op = op or IDENTITY
+    biases = memory.rows(np.zeros(channels) if bias is None else bias)
     if isinstance(op, ops.Snake):
-        kind, values = "snake", [op.alpha.astype(np.float64) / np.pi, op.inv_beta]
+        kind, alpha, gain = (
+            "snake",
+            memory.rows(op.alpha.astype(np.float64) / np.pi),
+            memory.rows(op.inv_beta),
+        )
     else:
-        kind, values = op.kind, [np.full(channels, op.slope)] * 2
-    rows = map(memory.rows, [np.zeros(channels) if bias is None else bias, *values])
-    return memory.records(Activation(records.FUNCTIONS.index(kind), *rows))
+        kind, alpha, gain = op.kind, memory.rows(np.full(channels, op.slope)), 0
+    return memory.records(Activation(records.FUNCTIONS.index(kind), biases, alpha, gain))
 
 
 def _conv(node: Node, op: ops.Conv, layer: Layer, memory: Memory) -> Compiled:
     layer.kernel, layer.panel = records.CONVOLVE, min(PANEL, layer.up * layer.pitch)
     layer.before = _activation(memory, layer.x_channels, ops.Unary("leaky", op.input_slope))
     layer.after = _activation(memory, node.channels, op.activation, op.bias)
-    of_weights, hop, tile = None, 1, 1
-    if size := toom_cook.best_tile(node, op):
+    weight, channels, of_weights, size = op.weight, node.channels, None, None
+    if layer.up == 1 and 2 * channels <= LANES:
+        layer.hop = LANES >> (channels - 1).bit_length()
+        weight, channels = _shifted_copies(weight, layer.hop), LANES
+    elif size := toom_cook.best_tile(node, op):
         to_planes, of_weights, from_planes = toom_cook.transforms(size, layer.taps)
         layer.to_planes, layer.from_planes = memory.keep(to_planes), memory.keep(from_planes)
-        layer.hop, layer.planes = hop, _ = from_planes.shape
-        tile = hop * layer.dilation
-    layer.weights = memory.keep(packed(op.weight, node.channels, of_weights))
-    rows = PRODUCT_ROWS * max(1 if size else 4, BLOCK_VALUES // (PRODUCT_ROWS * hop * layer.x_pitch))
+        layer.hop, layer.planes = from_planes.shape
+    layer.weights = memory.keep(packed(weight, channels, of_weights))
+    hop, tile = layer.hop, layer.hop * layer.dilation if layer.hop > 1 else 1
+    rows = PRODUCT_ROWS * max(1 if hop > 1 else 4, BLOCK_VALUES // (PRODUCT_ROWS * hop * layer.x_pitch))
     layer.block = max(rows * hop // tile, 1) * tile
     planes = layer.planes * (layer.block // hop * (layer.x_pitch + layer.panel) + 2 * LINE)
-    scratch = (layer.block + op.stencil.span) * layer.x_pitch + planes + layer.block * layer.panel
-    cost = toom_cook.products(node, op, size) / layer.up + VALUE_COST * layer.pitch
+    scratch = (layer.block + op.stencil.span) * layer.x_pitch + planes + layer.block * layer.panel + LANES
+    cost = toom_cook.products(node, op, size) / layer.up / (1 if size else hop) + VALUE_COST * layer.pitch
     return Compiled(layer, cost, scratch, tile * layer.up)
+
+
+def _shifted_copies(weight: Floats, hop: int) -> Floats:
+    """Weights that give `hop` rows side by side in one vector, whose other lanes would be padding."""
+    taps, inputs, outputs = weight.shape
+    copies = np.zeros((taps + hop - 1, inputs, hop, LANES // hop), np.float32)
+    for row in range(hop):
+        copies[row : row + taps, :, row, :outputs] = weight
+    return copies.reshape(-1, inputs, LANES)
 
 
 def packed(weight: Floats, channels: int, of_weights: Floats | None = None) -> Floats:

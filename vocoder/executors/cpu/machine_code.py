@@ -1,6 +1,7 @@
 """The kernels as machine code: compiled once for this processor, then read from the cache without Numba."""
 
 import ctypes
+import os
 import threading
 from functools import cache
 from importlib import import_module
@@ -14,6 +15,8 @@ from vocoder.common.folders import read_cache, write_cache
 from vocoder.executors.cpu import records, target
 
 _LOCK = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a child would inherit the compiler's locks, and nobody to free them
+    os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
 
 
 class MachineCode:
@@ -83,5 +86,4 @@ def _compiled() -> bytes:
     passes.add_simplify_cfg_pass()
     passes.add_global_dead_code_eliminate_pass()
     passes.run(whole, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()))
-    open("/tmp/k.ll", "w").write(str(whole))
     return bytes(machine.emit_object(whole))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -44,8 +44,8 @@ class _Work:
     scratch: int = 0
     tile: int = 1
     min_rows: int = 1  # in a task. Beyond that, it is better divided by columns
-    columns: int = 0
-    panel: int = 0
+    columns: int = 1
+    panel: int = 1
 
 
 class Program:
@@ -76,7 +76,9 @@ class Program:
         for level in levels or self.levels:
             jobs = [(work, seat, self._rows(work.node, seat)) for work in level for seat in seats]
             share = max(sum(work.cost * len(rows) for work, _, rows in jobs) / threads, MIN_TASK)
-            if len(jobs) > 1 < threads:  # jobs of several sizes end together only if their tasks are short
+            if (
+                len(jobs) > 1 and threads > 1
+            ):  # jobs of several sizes end together only if their tasks are short
                 share = max(share / 2, MIN_TASK)
             tasks = [task for job in jobs for task in self._divided(*job, share, len(ordered))]
             ordered += [task for _, task in sorted(tasks, key=lambda pair: -pair[0])]
@@ -95,16 +97,17 @@ class Program:
         """Tasks that cost at most `share` where the work allows it, each with its cost."""
         if not rows:
             return
-        parts = math.ceil(work.cost * len(rows) / share - 0.01) or 1
+        parts = max(math.ceil(round(work.cost * len(rows) / share, 2)), 1)
         down = min(parts, max(len(rows) // work.min_rows, 1))
-        across = min(-(-parts // down), -(-work.columns // work.panel)) if work.panel else 1
+        across = min(-(-parts // down), -(-work.columns // work.panel))
+        if across > 1:  # a task too many would double the time that the level takes
+            down = min(down, max(parts // across, 1))
         down *= -(-len(rows) // (work.max_rows * down))
         for first, stop in _stretches(len(rows), down, work.tile):
-            for columns in _stretches(work.columns, across, work.panel) if work.panel else [(0, 0)]:
-                task = Task(
-                    self._indices[work.node], work.members, work.count, work.scratch, seat.arena, seat.capacity,
-                    seat.frames, work.node.rows(seat.frames), rows.start + first, rows.start + stop, *columns, done,
-                )  # fmt: skip
+            for columns in _stretches(work.columns, across, work.panel):
+                group = self._indices[work.node], work.members, work.count, work.scratch
+                piece = seat.arena, seat.capacity, seat.frames, work.node.rows(seat.frames)
+                task = Task(*group, *piece, rows.start + first, rows.start + stop, *columns, done)
                 yield work.cost * (stop - first) / across, task
 
     def _prepare(self, group: Group) -> _Work:
@@ -136,34 +139,16 @@ class Program:
         kernels, scratch = [self._compiled[node] for node in nodes], CALL_ROOM + own.size
         self.thread_values = max(self.thread_values, scratch + max(kernel.scratch for kernel in kernels))
         cost, members = sum(kernel.cost for kernel in kernels), self._memory.records(*map(member, nodes))
+        work = _Work(last, cost, group.max_rows, members, len(nodes), scratch)
         if inner:
-            return _Work(
-                last,
-                cost,
-                group.max_rows,
-                members,
-                len(nodes),
-                scratch,
-                min_rows=max(1, *map(sum, group.halos.values())),
-            )
+            return replace(work, min_rows=max(1, *(before + after for before, after in group.halos.values())))
         layer = kernels[0].layer
         block = max(layer.block * layer.up, 1)
-        max_rows = block * max(group.max_rows // block, 1)
+        work = replace(work, max_rows=block * max(group.max_rows // block, 1))
         if not layer.panel:
-            return _Work(last, cost, max_rows, members, 1, scratch)
-        min_rows = PRODUCT_ROWS // 2 * max(layer.hop, 2) * layer.up
-        return _Work(
-            last,
-            cost,
-            max_rows,
-            members,
-            1,
-            scratch,
-            kernels[0].tile,
-            min_rows,
-            layer.up * layer.pitch,
-            layer.panel,
-        )
+            return work
+        work = replace(work, min_rows=PRODUCT_ROWS // 2 * max(layer.hop, 2) * layer.up, tile=kernels[0].tile)
+        return replace(work, columns=layer.up * layer.pitch, panel=layer.panel)
 
 
 def _stretches(length: int, count: int, unit: int) -> list[tuple[int, int]]:

@@ -55,8 +55,8 @@ class Layer:
     weights: int = 0
     block: int = 0  # the steps to compute at a time
     panel: int = 0  # and the columns
-    # Toom-Cook turns a tile of `hop + taps - 1` rows into planes, and the planes back into `hop` rows.
-    hop: int = 0
+    hop: int = 1  # the steps in a tile, which reads `hop + taps - 1` rows
+    # Toom-Cook turns those rows into planes, and the planes back into `hop` rows.
     planes: int = 0
     to_planes: int = 0
     from_planes: int = 0
@@ -149,7 +149,7 @@ class Memory:
         self._arrays.append(array)
         return address(array)
 
-    def rows(self, values: Floats | float) -> int:
+    def rows(self, values: Array | float) -> int:
         """Copies [..., channels] into padded rows."""
         *rows, channels = np.atleast_1d(values).shape
         padded = aligned(*rows, pitch_of(channels))

@@ -13,7 +13,8 @@ from vocoder.executors.cpu.machine_code import machine_code
 from vocoder.executors.cpu.records import FINISHED, LINE, RUNNING, WAITING, Task, address, aligned
 
 NAP_SECONDS = 50e-6
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Threads:
@@ -34,6 +35,8 @@ class Threads:
 
     def run(self, tasks: Array, own_values: int, in_numpy: Callable[[Task], None]) -> None:
         """Runs a table of tasks, on this thread too. Each thread gets `own_values` floats to itself."""
+        if not self.count:
+            raise RuntimeError("The threads are closed, and the memory that tasks point to is gone.")
         if not len(tasks):
             return
         if self._memory.shape[1] < own_values:
@@ -61,5 +64,6 @@ class Threads:
             helper.result()
 
     def close(self) -> None:
-        self._pool.shutdown()
-        self._memory = aligned(self.count, 0)
+        if self.count:
+            self._pool.shutdown()
+        self.count, self._memory = 0, aligned(0)

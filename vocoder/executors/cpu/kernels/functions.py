@@ -105,6 +105,13 @@ def apply(
     """y = activation(x) + residual, for columns that begin at `channel`. `y` may be `x`."""
     own = activation_at(activation, 0)
     function, bias, alpha, gain = own.function, own.bias + channel, own.alpha + channel, own.gain + channel
+    if function == LEAKY and width == LANES:  # rows so short that the general loop's branches would dominate
+        shift, slope = load(bias), load(alpha)
+        for row in range(rows):
+            value = load(x + row * x_pitch) + shift
+            value = if_less(value, 0.0, value * slope, value)
+            store(y + row * y_pitch, value + load(residual + row * residual_pitch) if residual else value)
+        return
     for row in range(rows):
         column = 0
         while column < width:

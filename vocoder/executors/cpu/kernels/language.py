@@ -102,9 +102,11 @@ def record_at(kind: type[Record]) -> Callable[[int, int], Record]:
     return instruction(record, INT, INT)(emit)
 
 
-@lower_cast(types.Number, VECTOR)
 def _number_to_vector(context: Any, builder: Builder, kind: Any, _: object, number: Value) -> Value:
     return spread(builder, context.cast(builder, number, kind, types.float32))
+
+
+lower_cast(types.Number, VECTOR)(_number_to_vector)
 
 
 def _define_operator(name: str, opcode: str) -> None:

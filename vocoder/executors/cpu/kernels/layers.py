@@ -54,60 +54,74 @@ def gather(layer: Layer, call: Call, step: int, steps: int, spare: int) -> int:
 
 
 @kernel
-def finish(layer: Layer, call: Call, sums: int, step: int, steps: int, column: int, width: int) -> None:
-    """Turns a panel of sums into output rows. An upsampler's columns are its phases, side by side."""
-    pitch, up, done = layer.pitch, layer.up, 0
-    while done < width:
-        phase = (column + done) // pitch
-        channel, shift = column + done - phase * pitch, layer.trim - phase
-        count = min(width - done, pitch - channel)
-        first = max(step, (call.first + shift + up - 1) // up)
-        stop = min(step + steps, (call.stop + shift + up - 1) // up)
-        row = first * up - shift
-        residual = call.y + row * layer.y_pitch + channel if call.y else 0
-        apply(
-            call.out + row * pitch + channel, up * pitch, sums + (first - step) * width + done, width,
-            residual, up * layer.y_pitch, stop - first, count, layer.after, channel,
-        )  # fmt: skip
-        done += count
+def emit(
+    layer: Layer, call: Call, sums: int, sums_pitch: int, count: int, row: int, stride: int, channel: int,
+    width: int,
+) -> None:  # fmt: skip
+    """Turns rows of sums into every `stride`th output row from `row` on, as far as the call wants them."""
+    first = max((call.first - row + stride - 1) // stride, 0)
+    stop = min((call.stop - row + stride - 1) // stride, count)
+    row += first * stride
+    residual = call.y + row * layer.y_pitch + channel if call.y else 0
+    apply(
+        call.out + row * layer.pitch + channel, stride * layer.pitch, sums + first * sums_pitch, sums_pitch,
+        residual, stride * layer.y_pitch, stop - first, width, layer.after, channel,
+    )  # fmt: skip
 
 
 @kernel
 def convolve(layer: Layer, call: Call) -> None:
-    """Directly, or through Toom-Cook tiles if the layer has planes. `toom_cook.py` explains those.
+    """A block of steps at a time, in tiles of `hop` steps.
 
     A dilated convolution is a plain one on `dilation` interleaved clips, which a tile takes side by side.
     """
-    x, pitch, depth, dilation = call.scratch, layer.x_pitch, layer.x_channels, layer.dilation
-    hop, planes, panel = layer.hop, layer.planes, layer.panel
-    size, tile = hop + layer.taps - 1, hop * dilation if planes else 1
-    step, stop = (call.first + layer.trim) // layer.up, (call.stop - 1 + layer.trim) // layer.up + 1
+    x, pitch, depth, taps = call.scratch, layer.x_pitch, layer.x_channels, layer.taps
+    hop, planes, dilation, up = layer.hop, layer.planes, layer.dilation, layer.up
+    size, tile, wide = hop + taps - 1, hop * dilation if hop > 1 else 1, dilation * pitch
+    step, stop = (call.first + layer.trim) // up, (call.stop - 1 + layer.trim) // up + 1
     while step < stop:
         steps = min(stop - step, layer.block)
-        tiles = (steps + tile - 1) // tile
+        tiles, row = (steps + tile - 1) // tile, step * up - layer.trim
         evaluated = gather(layer, call, step, steps, tiles * tile - steps)
+        step += steps
         # An extra line between planes keeps them from competing for the same cache sets.
-        rows, wide = tiles * dilation, dilation * pitch
-        x_plane, y_plane = rows * pitch + LINE, rows * panel + LINE
+        rows = tiles * dilation
+        x_plane, y_plane = rows * pitch + LINE, rows * layer.panel + LINE
         mixed = evaluated + planes * x_plane
         sums = mixed + planes * y_plane
+        if hop > 1 and not planes:  # so few channels that a vector holds the sums of a whole tile
+            for clip in range(dilation):
+                start = x + clip * pitch
+                multiply(
+                    sums, LANES, start, hop * wide, layer.weights, LANES, tiles, LANES, depth, size, wide
+                )
+                emit(layer, call, sums, LANES // hop, tiles * hop, row + clip, dilation, 0, LANES)
+            continue
+
         for t in range(tiles if planes else 0):
-            multiply(evaluated + t * wide, x_plane, layer.to_planes, size, x + t * hop * wide, wide, planes, wide, size, 1, 0)  # fmt: skip
+            to, start = evaluated + t * wide, x + t * hop * wide
+            multiply(to, x_plane, layer.to_planes, size, start, wide, planes, wide, size, 1, 0)
         column = call.first_column
         while column < call.stop_column:
-            width = min(call.stop_column - column, panel)
-            w = layer.weights + column * depth * (planes if planes else layer.taps)
+            width = min(call.stop_column - column, layer.panel)
+            w, span = layer.weights + column * depth * (planes if planes else taps), dilation * width
             if planes:
                 for p in range(planes):
-                    multiply(mixed + p * y_plane, width, evaluated + p * x_plane, pitch, w + p * depth * width, width, rows, width, depth, 1, 0)  # fmt: skip
-                span = dilation * width
+                    to, start = mixed + p * y_plane, evaluated + p * x_plane
+                    multiply(to, width, start, pitch, w + p * depth * width, width, rows, width, depth, 1, 0)
                 for t in range(tiles):
-                    multiply(sums + t * hop * span, span, layer.from_planes, planes, mixed + t * span, y_plane, hop, span, planes, 1, 0)  # fmt: skip
+                    to, start = sums + t * hop * span, mixed + t * span
+                    multiply(to, span, layer.from_planes, planes, start, y_plane, hop, span, planes, 1, 0)
             else:
-                multiply(sums, width, x, pitch, w, width, steps, width, depth, layer.taps, wide)
-            finish(layer, call, sums, step, steps, column, width)
-            column += width
-        step += steps
+                multiply(sums, width, x, pitch, w, width, steps, width, depth, taps, wide)
+            # An upsampler's columns are its phases, side by side.
+            first, end = column, column + width
+            while column < end:
+                phase = column // layer.pitch
+                channel = column - phase * layer.pitch
+                count = min(end - column, layer.pitch - channel)
+                emit(layer, call, sums + column - first, width, steps, row + phase, up, channel, count)
+                column += count
 
 
 @kernel

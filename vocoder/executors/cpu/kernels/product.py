@@ -22,7 +22,7 @@ from vocoder.executors.cpu.kernels.language import (
 from vocoder.executors.cpu.records import LINE
 from vocoder.executors.cpu.target import LANES, PANEL, SUMS
 
-MAX_ROWS = 12  # each takes an address register
+MAX_ROWS = 8  # each takes an address register
 
 
 def _emit_block(builder: Builder, rows: int, vectors: int, *arguments: Value) -> None:
@@ -52,6 +52,7 @@ def _emit_block(builder: Builder, rows: int, vectors: int, *arguments: Value) ->
 @instruction(INT, *[INT] * 13)
 def _largest_block(builder: Builder, rows: Value, width: Value, *arguments: Value) -> Value:
     """Computes as many of the rows as the registers hold, and returns how many."""
+    builder.function.attributes.add("optsize")  # unrolling these loops would only slow the compiler
     done, end = cgutils.alloca_once(builder, I64), builder.append_basic_block()
     for vectors in range(1, PANEL // LANES + 1):
         with builder.if_then(builder.icmp_signed("==", width, I64(vectors * LANES))):

@@ -65,8 +65,8 @@ def run_task(task: Task, own: int) -> None:
         elif layer.kernel == ARITHMETIC:
             layers.arithmetic(layer, call)
         else:
-            pitch, start = layer.pitch, call.first * layer.pitch
-            apply(call.out + start, pitch, call.x + start, pitch, 0, 0, call.stop - call.first, pitch, layer.after, 0)  # fmt: skip
+            pitch, start, rows = layer.pitch, call.first * layer.pitch, call.stop - call.first
+            apply(call.out + start, pitch, call.x + start, pitch, 0, 0, rows, pitch, layer.after, 0)
 
 
 @kernel
