@@ -34,17 +34,18 @@ def lavapipe(prefix: Path) -> Path | None:
     return next((prefix / DRIVERS).glob("lvp_icd*.json"), None)
 
 
-async def install_from_conda_forge(packages: list[str], prefix: Path) -> None:
+async def install_from_conda_forge(packages: list[str], prefix: Path, platform: str | None = None) -> None:
     import rattler
 
-    records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
+    system, platforms = rattler.VirtualPackage.detect(), platform and [platform, "noarch"]
+    records = await rattler.solve(["conda-forge"], packages, platforms=platforms, virtual_packages=system)
     await rattler.install(records, prefix, show_progress=False)
 
 
-def install_from_debian() -> None:
+def install_from_debian(package: str) -> None:
     apt = ["apt-get"] if os.geteuid() == 0 else ["sudo", "apt-get"]
     run(*apt, "update", "-qq")
-    run(*apt, "install", "-qq", "--yes", "mesa-vulkan-drivers")
+    run(*apt, "install", "-qq", "--yes", package)
 
 
 def run_tests(driver: Path, *selection: str, python: str | Path = sys.executable) -> None:
@@ -73,7 +74,7 @@ def main() -> None:
     if not lavapipe(VULKAN):
         asyncio.run(install_from_conda_forge(CONDA_PACKAGES, VULKAN))
     if not lavapipe(Path("/usr")) and shutil.which("apt-get"):
-        install_from_debian()
+        install_from_debian("mesa-vulkan-drivers")
     for tool, *arguments in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]):
         run(VENV / "bin" / tool, *arguments)
     kernel_tests = ["-m", "vulkan and not matrices", "tests/executors", "tests/architectures"]

@@ -138,8 +138,10 @@ class Program:
 
         kernels, scratch = [self._compiled[node] for node in nodes], CALL_ROOM + own.size
         self.thread_values = max(self.thread_values, scratch + max(kernel.scratch for kernel in kernels))
-        cost, members = sum(kernel.cost for kernel in kernels), self._memory.records(*map(member, nodes))
-        work = _Work(last, cost, group.max_rows, members, len(nodes), scratch)
+        members = self._memory.records(*map(member, nodes))
+        work = _Work(
+            last, sum(kernel.cost for kernel in kernels), group.max_rows, members, len(nodes), scratch
+        )
         if inner:
             return replace(work, min_rows=max(1, *(before + after for before, after in group.halos.values())))
         layer = kernels[0].layer
