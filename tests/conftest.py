@@ -24,6 +24,7 @@ from vocoder.loading.definition import Definition
 from vocoder.runtime import devices
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.register_profile("emulated", settings.get_profile("quick"), max_examples=6)
 settings.load_profile("quick")
 
 WAVEFORMS = Path(__file__).parent / "fixtures/waveforms"

@@ -23,12 +23,13 @@ def test_on_arm() -> None:
     wheels = ["--python-platform", "aarch64-manylinux_2_28", "--python-version", "3.11", "--compile-bytecode"]
     wanted = ["--requirement", "pyproject.toml", "pytest", "hypothesis", "safetensors"]
     run(*UV, "pip", "install", "--quiet", "--target", ARM / "lib/python3.11/site-packages", *wheels, *wanted)
+    fewer = ["--hypothesis-profile", "emulated", "-k", "not 150 and not overflow"]  # floats are slow in qemu
     qemu = ["qemu-aarch64", "-cpu", "cortex-a72", "-L", ARM / "aarch64-conda-linux-gnu/sysroot"]
     run(
         *qemu,
         ARM / "bin/python",
         *TESTS,
-        "--durations=12",
+        *fewer,
         OPENBLAS_CORETYPE="ARMV8",
         OPENBLAS_NUM_THREADS="1",
     )

@@ -77,5 +77,11 @@ def onnx_session(
 
     if threads is None:  # a host that limits ONNX Runtime means to limit the decoder too
         threads = getattr(sess_options, "intra_op_num_threads", 0) or None
+    if sess_options is None:
+        import onnxruntime
+
+        # After the front, its threads would spin on the cores that the decoder needs.
+        sess_options = onnxruntime.SessionOptions()
+        sess_options.add_session_config_entry("session.force_spinning_stop", "1")
     options = {"sess_options": sess_options, "providers": providers, "provider_options": provider_options}
     return Session(model, Vocoder.start(define, device, precision, threads=threads), options)
