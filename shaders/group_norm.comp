@@ -36,7 +36,9 @@ Vec8 members(uint vec8, uint start) {
 vec2 statistics(uint start) {
     Strip strip = Strip(start / 8, (start + size + 7) / 8 - start / 8);
     float pivot = value_at(x, 0, start), count = 0.0, mean = 0.0, squares = 0.0;
-    for (uint first = own_thread(); first < items(strip); first += AHEAD * THREADS) {
+    // All invocations make the same turns. On SwiftShader, the sums of one that leaves early become NaN.
+    for (uint turn = 0; turn < items(strip); turn += AHEAD * THREADS) {
+        uint first = turn + own_thread();
         Stored ahead[AHEAD];
         read(strip, first, ahead);
         float added = 0.0, sum = 0.0, sum_of_squares = 0.0;
@@ -49,8 +51,8 @@ vec2 statistics(uint start) {
             sum_of_squares += total(matrixCompMult(deviation, deviation));
         }
         count += added;
-        mean += sum / count;
-        squares += sum_of_squares - sum * sum / count;
+        mean += sum / max(count, 1.0);
+        squares += sum_of_squares - sum * sum / max(count, 1.0);
     }
     float values = float(clip_rows(x)) * float(size), overall = row_sum(count * mean) / values;
     float variance = row_sum(squares + count * (mean - overall) * (mean - overall)) / values;

@@ -34,7 +34,8 @@ void write_rows(uint at, uint item) {
     [[unroll]] for (uint i = 0; i < 8; i++) {
         values[i / 4][i % 4] = weight(item / (columns / 8), item % (columns / 8) * 8 + i);
     }
-    write_fp32(at + 2 * item, values);
+    if (Y_TYPE == F32) write_fp32(at + 2 * item, values);
+    else arena_out[at + item] = pack(Y_TYPE, values).low;
 }
 
 void write_fragments(uint at, uint item) {

@@ -24,6 +24,9 @@ const bool OWN_SINE = EXACT_SINE && Y_TYPE != F32;
 // x + sin(pi * frequency * x)^2 * gain, for two channels.
 struct Snake {
     vec2 frequency, terms[6];
+#ifdef LATE_GAIN
+    vec2 gain;  // is applied last, so that the terms are constants. Those of a vec8 would take 48 registers
+#endif
 };
 
 // `parameters` holds the two frequencies, and then the two gains.
@@ -31,6 +34,10 @@ Snake make_snake(vec4 parameters) {
     Snake made;
     precise vec2 in_radians = parameters.xy * 3.14159265;
     made.frequency = OWN_SINE ? in_radians : parameters.xy;
+#ifdef LATE_GAIN
+    made.gain = parameters.zw;
+    if (!OWN_SINE) parameters.zw = vec2(1.0);
+#endif
     [[unroll]] for (uint i = 0; i < 6; i++) {
         precise vec2 term = parameters.zw * (Y_TYPE == F32 ? FINE[i] : COARSE[i]);  // `precise` keeps it out of the loops
         made.terms[i] = term;
@@ -47,6 +54,9 @@ vec2 snake(vec2 x, Snake curve) {
     vec2 t = fma(x, curve.frequency, -roundEven(x * curve.frequency));
     vec2 z = t * t, sum = curve.terms[TERMS - 1];
     [[unroll]] for (uint i = TERMS - 1; i > 0; i--) sum = fma(sum, z, curve.terms[i - 1]);
+#ifdef LATE_GAIN
+    sum *= curve.gain;
+#endif
     return fma(sum, z, x);
 }
 

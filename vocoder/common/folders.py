@@ -1,6 +1,7 @@
 """The shipped data folders, and the user's cache. A missing or damaged cache entry only costs time."""
 
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,6 +38,12 @@ def write_cache(key: str, content: bytes) -> None:
             draft = Path(folder) / path.name
             draft.write_bytes(xxhash.xxh3_128_digest(content) + content)
             draft.replace(path)
+
+
+def cached_number(key: str, measure: Callable[[], float]) -> float:
+    if (known := read_cache(key)) is None:
+        write_cache(key, known := str(measure()).encode())
+    return float(known)
 
 
 def _cache_path(key: str) -> Path:

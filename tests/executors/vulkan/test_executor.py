@@ -10,7 +10,7 @@ from vocoder.common.arrays import snr
 from vocoder.diagnostics.kernel_cases import values, weight
 from vocoder.errors import OutOfDeviceMemory
 from vocoder.executors.reference.executor import ReferenceExecutor
-from vocoder.executors.vulkan.kernels import tiles
+from vocoder.executors.vulkan.kernels import tiles, tiling
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
 from vocoder.graph.rules import fuse
@@ -38,11 +38,11 @@ def test_the_probes_runs_take_in_the_shaders_of_shorter_and_longer_clips(gpu, on
     from vocoder.executors.vulkan.inspection import run_each_way
 
     def by_length(layer, steps, *others):
-        return tiles.PlainTile(4, 2, 4 if steps < 10 else 8 if steps < 200 else 16)
+        yield tiles.PlainTile(4, 2, 4 if steps < 10 else 8 if steps < 200 else 16)
 
     graph = Graph(layers.conv_transposed(graph_input(5), weight(5, 11, 7), stride=3, trim=1))
     features, dispatch, used = values(5, 47), Commands.dispatch, set()
-    monkeypatch.setattr(tiles, "plain_tile", by_length)
+    monkeypatch.setattr(tiling, "plain_tiles", by_length)
     with on_gpu(graph, gpu) as executor:
         monkeypatch.setattr(Commands, "dispatch", lambda *given: used.add(given[2]) or dispatch(*given))
         outputs = run_each_way(executor, features)
@@ -76,7 +76,7 @@ def test_context_that_exceeds_the_largest_buffer_is_an_error(open_gpu, model, on
 
 def test_a_slow_gpu_gets_many_short_submissions(gpu, model, monkeypatch, on_gpu):
     graph, mel, expected = model
-    monkeypatch.setattr("vocoder.executors.vulkan.executor.FLOPS_PER_CORE", 1e7 / gpu.capabilities.cores)
+    monkeypatch.setattr("vocoder.executors.vulkan.pace.FLOPS_PER_CORE", 1e7 / gpu.capabilities.cores)
     with on_gpu(graph, gpu) as executor:
         assert snr(expected, executor.run_clip(mel)) > 90
         recorded = executor.workspace_for([]).slots[0]._recorded.values()
@@ -100,6 +100,19 @@ def test_a_failed_allocation_makes_chunks_smaller(gpu, model, monkeypatch, on_gp
         refuse_allocations(monkeypatch, above=70 * executor.program.plan.size)
         assert snr(expected, executor.run_clip(mel)) > 90
         assert executor.chunk_frames <= 70
+
+
+def test_chunks_grow_again_after_a_shortage(gpu, model, monkeypatch, on_gpu):
+    graph, mel, expected = model
+    monkeypatch.setattr("vocoder.executors.vulkan.executor.SHORTAGE_SECONDS", -1)
+    with on_gpu(graph, gpu) as executor:
+        full = executor.chunk_frames
+        with monkeypatch.context() as patch:
+            refuse_allocations(patch, above=70 * executor.program.plan.size)
+            executor.run_clip(mel)
+        assert executor.chunk_frames < full
+        assert snr(expected, executor.run_clip(mel)) > 90
+        assert executor.chunk_frames == full
 
 
 def test_no_memory_at_all_is_an_error_that_leaks_nothing(gpu, model, monkeypatch, on_gpu):

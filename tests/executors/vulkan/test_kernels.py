@@ -6,7 +6,7 @@ import pytest
 
 from vocoder.diagnostics.kernel_cases import CASES, values
 from vocoder.diagnostics.kernel_checks import Variant, check_kernel, variants
-from vocoder.executors.vulkan.kernels import filters, tiles
+from vocoder.executors.vulkan.kernels import filters, tiles, tiling
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, token_input
 
@@ -66,8 +66,8 @@ def test_a_grid_longer_than_one_axis(open_gpu, case_named):
     ],
 )
 def test_other_matrix_tiles(gpu, monkeypatch, shape, options, case_named):
-    tile = tiles.MatrixTile(gpu.capabilities.matrices, *shape, **{"unroll": False} | options)
-    monkeypatch.setattr(tiles, "matrix_tile", lambda *arguments: tile)
+    tile = tiles.MatrixTile(gpu.capabilities.matrices, *shape, **{"unroll": False, "round": 2} | options)
+    monkeypatch.setattr(tiling, "matrix_tiles", lambda *arguments: [tile])
     assert_passes(case_named("convolution"), Variant("fp16"), gpu)
 
 
@@ -85,7 +85,7 @@ def test_other_unit_tiles(gpu, monkeypatch, name, down, across, groups_down, cas
     case, matrices, used = case_named(name), gpu.capabilities.matrices, []
     groups_across = -(-case.channels // matrices.n) // across
     tile = tiles.MatrixTile(matrices, down, across, groups_down, groups_across, 1, 1, round=1, unroll=False)
-    monkeypatch.setattr(tiles, "unit_tile", lambda *arguments: used.append(tile) or tile)
+    monkeypatch.setattr(tiling, "unit_tiles", lambda *arguments: used.append(tile) or [tile])
     assert_passes(case, Variant("fp16"), gpu)
     assert used
 
@@ -103,13 +103,25 @@ def test_snakes_on_the_devices_own_sine(open_gpu, vulkan_device, case_named):
     [
         tiles.PlainTile(8, 4, 32, paired=True),
         tiles.PlainTile(8, 3, 32, block=2),
+        tiles.PlainTile(4, 4, 32, prefetches=False),
         tiles.PlainTile(4, 1, 16, stages_weights=False),
         tiles.PlainTile(4, 2, 8, deep=8, block=4),
     ],
 )
 def test_other_plain_tiles(gpu, monkeypatch, tile, case_named):
-    monkeypatch.setattr(tiles, "plain_tile", lambda *arguments: tile)
+    monkeypatch.setattr(tiling, "plain_tiles", lambda *arguments: [tile])
     assert_passes(case_named("convolution between snakes"), Variant("fp32"), gpu)
+
+
+@pytest.mark.parametrize("registers", [128, 256])
+def test_the_plain_tiles_of_a_real_gpu_in_16_bits(open_gpu, monkeypatch, large_gpu, registers, case_named):
+    def as_on_a_gpu(layer, steps, pieces, target, real=tiling.plain_tiles):
+        device = replace(large_gpu, cores=1, registers=registers, max_shared=target.capabilities.max_shared)
+        return real(layer, 1 << 20, pieces, replace(target, capabilities=device))
+
+    monkeypatch.setattr(tiling, "plain_tiles", as_on_a_gpu)
+    with closing(open_gpu(lambda device: replace(device, matrices=None))) as gpu:
+        assert_passes(case_named("convolution"), Variant("fp16"), gpu)
 
 
 @pytest.mark.parametrize("rows", [6, 18, 42])

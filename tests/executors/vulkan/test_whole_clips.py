@@ -55,7 +55,7 @@ def test_the_limit_follows_the_device(open_gpu, graph, on_gpu):
 def test_a_slow_gpu_gets_short_dispatches(gpu, graph, monkeypatch, on_gpu):
     from vocoder.executors.vulkan.chunks import Shape
 
-    monkeypatch.setattr("vocoder.executors.vulkan.executor.FLOPS_PER_CORE", 1e5 / gpu.capabilities.cores)
+    monkeypatch.setattr("vocoder.executors.vulkan.pace.FLOPS_PER_CORE", 1e5 / gpu.capabilities.cores)
     with on_gpu(graph, gpu) as executor:
         assert_right(executor, graph, 300, 90, 70)
         passes = executor.program.passes([graph.nodes[1]], Shape(384, 384, 1), 384)

@@ -26,7 +26,7 @@ class Capabilities:
     identity: str  # changes with the device and the driver's build: the key for caches
     memory: int  # bytes in the largest device-local heap
     cores: int  # multiprocessors or compute units; a guess where the driver does not say
-    subgroup: int  # a size that can be pinned, with shuffles; otherwise 0
+    subgroup: int  # the only size, or one that can be pinned, if it has shuffles; otherwise 0
     max_storage_range: int
     max_groups: int  # along the grid's x axis
     max_threads: int
@@ -34,6 +34,11 @@ class Capabilities:
     float16: bool  # native conversions that round to nearest even
     matrices: Matrices | None
     max_allocation: int = 1 << 30  # bytes in one buffer's memory
+    cores_guessed: bool = False
+    registers: int = 128  # of 32 bits, that an invocation can use before it spills to memory
+    vendor: int = 0  # its PCI number
+    bus: tuple[int, ...] = ()  # its place on the PCI bus, where the driver says
+    layered: bool = False  # the driver translates to Direct3D, and so is slower than the GPU's own
     exact_sine: bool = False  # its own sin() is good enough for 16-bit results, at any angle
     uuid: str = field(default="", repr=False)  # of the card, in hex, by which CUDA knows it too
 

@@ -1,10 +1,13 @@
 """Runs a graph on a GPU, chunk by chunk."""
 
+import math
+import time
 from collections import Counter
 from collections.abc import Sequence
 
 from vocoder.errors import DeviceError, OutOfDeviceMemory
 from vocoder.executors.executor import Executor, Precision
+from vocoder.executors.vulkan import pace
 from vocoder.executors.vulkan.chunks import Shape, fill_chunks, room, round_up
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.kernels import fusions
@@ -18,29 +21,42 @@ from vocoder.graph.context import Piece
 from vocoder.graph.node import Features, Graph, Node
 
 MAX_ARENA_BYTES = 1 << 30  # for chunks, which gain nothing from more
-# Work per submission. It takes about 0.1 s on the slowest cores, and the system resets a GPU after 2 s.
-FLOPS_PER_CORE = 4e9
+SHORTAGE_SECONDS = 10.0  # after memory ran out, full chunks are tried again this much later
 
 
 class VulkanExecutor(Executor):
-    def __init__(self, graph: Graph, gpu: Gpu, precision: Precision, *, half_sums: bool = False) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        gpu: Gpu,
+        precision: Precision,
+        *,
+        half_sums: bool = False,
+        submission_flops: int = 0,
+    ) -> None:
         if precision == "split" and not gpu.capabilities.matrices:
             raise DeviceError("it has no cooperative matrices, which split needs")
         self.gpu, self.precision = gpu, precision
         self._workspace: Workspace | None = None
         order = gpu.fragment_order if gpu.capabilities.matrices and precision != "fp32" else None
-        target = Target(gpu.capabilities, precision, order, half_sums)
+        target = Target(gpu.capabilities, precision, order, half_sums, gpu.pipelines.spilling)
         super().__init__(ending_on_host(graph), fusions.rules(target))
-        on_matrices = order is not None and precision != "bf16"
-        # Matrix units do about eight times the work in the same time.
-        submission_flops = int(gpu.capabilities.cores * FLOPS_PER_CORE * (8 if on_matrices else 1))
+        submission_flops = submission_flops or pace.submission_flops(
+            gpu.capabilities,
+            order is not None and precision != "bf16",
+            lambda timed, flops: VulkanExecutor(timed, gpu, precision, submission_flops=flops),
+        )
+        self._short_until = math.inf
         with gpu.temporaries() as stack:
             self.program = Program(gpu, self.graph, self.context, target, submission_flops, stack)
-            self.chunk_frames = self.fit_chunk(self._affordable_frames())
+            self.chunk_frames = self._full_chunk = self.fit_chunk(self._affordable_frames())
             self.shaders_by_length = self._compile()
             self._owned = stack.pop_all()
 
     def run(self, requests: Sequence[Piece]) -> list[Piece]:
+        # A clip that cannot be cut would be refused by a chunk that an earlier shortage left small.
+        if time.monotonic() > self._short_until or not self.context.divisible:
+            self.chunk_frames, self._short_until = self._full_chunk, math.inf
         while True:
             try:
                 return super().run(requests)
@@ -48,8 +64,9 @@ class VulkanExecutor(Executor):
                 smaller = self.fit_chunk(self.chunk_frames // 2)
                 longest = 0 if self.context.divisible else max(request.frames for request in requests)
                 if smaller == self.chunk_frames or smaller < longest + self.context.overhang:
+                    self.chunk_frames = self._full_chunk
                     raise
-                self.chunk_frames = smaller
+                self.chunk_frames, self._short_until = smaller, time.monotonic() + SHORTAGE_SECONDS
 
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
         idle, busy = self.workspace_for(pieces).slots
@@ -91,6 +108,10 @@ class VulkanExecutor(Executor):
             )
         return self._workspace
 
+    def lengths_to_compile(self) -> list[int]:
+        """One in each octave, over which the shaders stay the same."""
+        return [1 << power for power in range(self.chunk_frames.bit_length() + 1)]
+
     def close(self) -> None:
         self._drop_workspace()
         self.gpu.release(self._owned)
@@ -113,11 +134,17 @@ class VulkanExecutor(Executor):
         return min(by_memory, max(by_time, 4 * self.context.margin))
 
     def _compile(self) -> dict[int, set[Shader]]:
-        """Compiles for every length now, so that none stalls later."""
-        lengths = (1 << power for power in range(self.chunk_frames.bit_length() + 1))
-        shaders = {frames: self.program.shaders(Shape(frames, frames, 1), KEY_UNIT) for frames in lengths}
-        self.gpu.pipelines.compile(set().union(*shaders.values()))
-        return shaders
+        """Compiles for every length now, so that none stalls later.
+
+        A convolution whose shader turns out to spill takes a lighter tile in the next round.
+        """
+        lengths, pipelines = self.lengths_to_compile(), self.gpu.pipelines
+        while True:
+            spilling = len(pipelines.spilling)
+            shaders = {frames: self.program.shaders(Shape(frames, frames, 1), KEY_UNIT) for frames in lengths}
+            pipelines.compile(set().union(*shaders.values()))
+            if len(pipelines.spilling) == spilling:
+                return shaders
 
     def _drop_workspace(self) -> None:
         if self._workspace:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -30,13 +31,23 @@ class Gpu:
             instance = stack.enter_context(closing(Instance()))
             adapters = instance.adapters()
             index, self.capabilities = choose([adapter.capabilities for adapter in adapters])
-            self.description = f"vulkan:{index} ({self.capabilities.name})"
+            self.index, self.description = index, f"vulkan:{index} ({self.capabilities.name})"
             self.device = stack.enter_context(closing(Device(adapters[index], self.capabilities)))
             self.pipelines = stack.enter_context(closing(Pipelines(self.device)))
             self._owned = stack.pop_all()
 
     def close(self) -> None:
         self.release(self._owned)
+
+    def without_matrices(self) -> "Gpu":
+        """The same device opened anew, which also works after this one is lost or closed."""
+
+        def same(devices: Sequence[Capabilities]) -> tuple[int, Capabilities]:
+            if self.capabilities.uuid not in [device.uuid for device in devices[self.index :][:1]]:
+                raise DeviceError(f"{self.description} is gone")
+            return self.index, replace(self.capabilities, matrices=None)
+
+        return Gpu(same)
 
     def release(self, resources: ExitStack) -> None:
         """Frees resources once the GPU is done with them. A hung GPU keeps them."""
@@ -83,6 +94,7 @@ class Gpu:
             with self.run_once() as commands:
                 commands.dispatch(self.pipelines, shader, (buffers,), b"", 1, 1)
                 commands.barrier(after="host")
+            host.invalidate()
             count, *order = host.bytes[HOST_HEADER:].view(np.float32).tolist()
         order = order[: matrices.subgroup * int(count)] if count % 8 == 0 else []
         if set(order) != set(range(size)):

@@ -103,6 +103,7 @@ def _download(gpu: Gpu, buffer: Buffer, extent: range) -> Array:
             commands.barrier(after="copy")
             commands.copy(buffer, host, len(extent), start=extent.start)
             commands.barrier("copy", "host")
+        host.invalidate()
         return host.bytes.copy()
 
 

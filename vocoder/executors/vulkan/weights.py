@@ -41,6 +41,7 @@ def upload_weights(
             for start in range(0, len(content), STAGING_BYTES):
                 part = content[start : start + STAGING_BYTES]
                 staging.bytes[: len(part)] = part
+                staging.flush()
                 with gpu.run_once() as commands:
                     commands.copy(staging, buffer, len(part), to=start)
                     commands.barrier(before="copy")

@@ -18,7 +18,7 @@ from vocoder.graph.node import Node
 
 MAX_RECORDED = 64
 PAGE_VALUES = 1024
-SUBMISSION_SECONDS = 2.0  # at most: after that, the system's watchdog resets the GPU
+WATCHDOG_SECONDS = 2.0  # the longest that a submission can take before the system resets the GPU
 PIECE = struct.Struct("4i")  # as in shaders/kernel.glsl
 # Commands are recorded for a rounded number of pieces. This entry makes the surplus ones compute no rows.
 NO_PIECE = PIECE.pack(0, 0, -(1 << 16), 0)
@@ -64,7 +64,7 @@ class Slot:
 
         # On a few values, NumPy is several times slower than a memoryview.
         self._table, self._failed = table.bytes.data, download.bytes.data[:HOST_HEADER].cast("I")
-        self._upload = upload.bytes
+        self._upload, self._download = upload.bytes, download
         # For each input: its name, its type, and its first byte and bytes per frame in the upload buffer.
         self._inputs = [
             (
@@ -95,6 +95,7 @@ class Slot:
             base += piece.frames + context.overhang
         table += NO_PIECE * (round_up(len(chunk)) - len(chunk))
         self._table[: len(table)] = table
+        self._download.flush()
         commands.submit(self._fence)
 
     def finish(self) -> list[Piece]:
@@ -105,6 +106,7 @@ class Slot:
         for piece, _ in running:
             piece.out[::PAGE_VALUES] = 0  # new memory faults in now, while the GPU is still working
         self._fence.wait()
+        self._download.invalidate()
         for piece, first in running:
             piece.out[...] = self._outputs[first : first + len(piece.out)]
         return [piece for index, (piece, _) in enumerate(running) if self._failed[index]]
@@ -136,7 +138,7 @@ class Slot:
         commands.barrier(after="host")
         commands.finish()
         # A long clip that is decoded whole keeps a small GPU busy for minutes.
-        self._fence.patience = max(self._fence.patience, submissions * SUBMISSION_SECONDS)
+        self._fence.patience = max(self._fence.patience, submissions * WATCHDOG_SECONDS)
         return commands
 
     def _remember(self, shape: Shape) -> Commands:

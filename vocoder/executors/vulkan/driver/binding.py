@@ -5,19 +5,25 @@ points to. So every struct is held in a variable until the call that reads it ha
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from vocoder.errors import DeviceError, OutOfDeviceMemory
+from vocoder.executors.vulkan.driver import loader
 
-try:
-    import vulkan
-except OSError:
-    raise DeviceError("no Vulkan loader is installed") from None
 
-vk: Any = vulkan
-ffi: Any = vulkan.ffi
-lib: Any = vulkan.lib  # unwrapped: a tenth of the cost per call, for recording and submitting
+def _import() -> Any:
+    for path in (None, *loader.candidates()):
+        with suppress(OSError), loader.opening(path) if path else nullcontext():
+            import vulkan
+
+            return vulkan
+    raise DeviceError(loader.missing())
+
+
+vk: Any = _import()
+ffi: Any = vk.ffi
+lib: Any = vk.lib  # unwrapped: a tenth of the cost per call, for recording and submitting
 
 
 def version(major: int, minor: int) -> int:
@@ -28,7 +34,7 @@ def check(result: int) -> None:
     """For calls through `lib`, which are spared the cost of entering `driver_errors` each time."""
     if result != vk.VK_SUCCESS:
         with driver_errors():
-            raise vk.exception_codes.get(result, vk.VkError)
+            raise vk.exception_codes[result]
 
 
 @contextmanager
@@ -41,6 +47,20 @@ def driver_errors() -> Iterator[None]:
         raise DeviceError("no Vulkan driver is installed") from None
     except (vk.VkError, vk.VkException) as error:
         raise DeviceError(f"the Vulkan driver failed with {type(error).__name__}") from None
+    except KeyError as error:
+        if type(error.args[0]) is not int:
+            raise
+        # The package has looked up a result code that is newer than itself.
+        raise DeviceError(f"the Vulkan driver failed with code {error.args[0]}") from None
+
+
+def query_list(struct: str, structure_type: int, query: Any, *arguments: Any) -> Any:
+    """Calls one of Vulkan's list queries twice: for the count, and then for the structs."""
+    count = ffi.new("uint32_t*")
+    check(query(*arguments, count, ffi.NULL))
+    found = ffi.new(f"{struct}[]", [{"sType": structure_type}] * count[0])
+    check(query(*arguments, count, found))
+    return found
 
 
 def link(head: Any, *structs: Any) -> Any:

@@ -17,13 +17,22 @@ from vocoder.executors.vulkan.driver.binding import (
     link,
     vk,
 )
-from vocoder.executors.vulkan.driver.instance import BFLOAT16_EXTENSION, MATRIX_EXTENSION, Adapter
+from vocoder.executors.vulkan.driver.instance import (
+    BFLOAT16_EXTENSION,
+    MATRIX_EXTENSION,
+    STATISTICS_EXTENSION,
+    Adapter,
+)
 
 _LOCAL = vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT
-_MAPPED = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
-_CACHED = vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
-# Kinds of memory, best first. The host writes a GPU's own memory quickly, but reads it very slowly.
-_MEMORY = {"device": (_LOCAL,), "upload": (_LOCAL | _MAPPED, _MAPPED), "host": (_MAPPED | _CACHED, _MAPPED)}
+_VISIBLE, _COHERENT = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT, vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
+_MAPPED, _CACHED = _VISIBLE | _COHERENT, _VISIBLE | vk.VK_MEMORY_PROPERTY_HOST_CACHED_BIT
+# Kinds of memory, best first. The host writes uncached memory quickly, but reads it very slowly.
+_MEMORY = {
+    "device": (_LOCAL,),
+    "upload": (_LOCAL | _MAPPED, _MAPPED),
+    "host": (_CACHED | _COHERENT, _CACHED, _MAPPED),
+}
 # A thread that sleeps on a fence wakes about 0.1 ms late, which is much of a short clip's time.
 POLLING_SECONDS = 0.004
 _USAGE = (
@@ -38,7 +47,9 @@ class Device:
     @driver_errors()
     def __init__(self, adapter: Adapter, capabilities: Capabilities) -> None:
         """Enables only what `capabilities` claims, which may be less than the adapter offers."""
-        self.capabilities = capabilities
+        if adapter.refusal:
+            raise DeviceError(f"{capabilities.name}: {adapter.refusal}")
+        self.adapter, self.capabilities = adapter, capabilities
         self.allocated = self.peak_allocated = 0  # bytes
         self.hung = False  # work may still be running, so nothing can be freed safely
         families = vk.vkGetPhysicalDeviceQueueFamilyProperties(adapter.handle)
@@ -50,6 +61,8 @@ class Device:
         self.timestamp_seconds = properties.limits.timestampPeriod * 1e-9
         memory = vk.vkGetPhysicalDeviceMemoryProperties(adapter.handle)
         self.memory_types = [memory.memoryTypes[i].propertyFlags for i in range(memory.memoryTypeCount)]
+        if not any(flags & _LOCAL for flags in self.memory_types):  # then the host's memory is its own
+            self.memory_types = [flags | _LOCAL for flags in self.memory_types]
 
         extensions = [name for name in ["VK_KHR_portability_subset"] if name in adapter.extensions]
         matrices = capabilities.matrices
@@ -71,6 +84,11 @@ class Device:
             extensions.append(BFLOAT16_EXTENSION)
             features.append(bfloat16_features(enabled=True))
             features.append(vk.VkPhysicalDeviceFeatures2(features=vk.VkPhysicalDeviceFeatures(shaderInt16=1)))
+        if adapter.spill_statistic:
+            extensions.append(STATISTICS_EXTENSION)
+            features.append(
+                vk.VkPhysicalDevicePipelineExecutablePropertiesFeaturesKHR(pipelineExecutableInfo=1)
+            )
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.family, pQueuePriorities=[1.0])
         info = vk.VkDeviceCreateInfo(pQueueCreateInfos=[queue], ppEnabledExtensionNames=extensions or None)
         self.handle = vk.vkCreateDevice(adapter.handle, link(info, *features), None)
@@ -89,7 +107,10 @@ class Device:
 
 
 class Buffer:
-    """The host reaches all but `device` memory as `bytes`. It should only write `upload` memory."""
+    """The host reaches all but `device` memory as `bytes`. It should only write `upload` memory.
+
+    `host` memory needs `flush` after the host writes it, and `invalidate` before the host reads it.
+    """
 
     bytes: Array
 
@@ -100,24 +121,37 @@ class Buffer:
         self._device, self.size = device, size
         self.handle = vk.vkCreateBuffer(device.handle, vk.VkBufferCreateInfo(size=size, usage=_USAGE), None)
         try:
-            self._memory = self._allocate(_MEMORY[memory])
+            needs = vk.vkGetBufferMemoryRequirements(device.handle, self.handle)
+            self._memory, flags = self._allocate(needs, _MEMORY[memory])
         except BaseException:
             vk.vkDestroyBuffer(device.handle, self.handle, None)
             raise
         vk.vkBindBufferMemory(device.handle, self.handle, self._memory, 0)
         if memory != "device":
-            self.bytes = np.frombuffer(vk.vkMapMemory(device.handle, self._memory, 0, size, 0), np.uint8)
+            mapped = vk.vkMapMemory(device.handle, self._memory, 0, needs.size, 0)
+            self.bytes = np.frombuffer(mapped, np.uint8)[:size]
+        self._coherent = flags & _COHERENT
         device.allocated += size
         device.peak_allocated = max(device.peak_allocated, device.allocated)
 
-    def _allocate(self, preferences: tuple[int, ...]) -> Any:
-        needs = vk.vkGetBufferMemoryRequirements(self._device.handle, self.handle)
+    def flush(self) -> None:
+        self._synchronise(lib.vkFlushMappedMemoryRanges)
+
+    def invalidate(self) -> None:
+        self._synchronise(lib.vkInvalidateMappedMemoryRanges)
+
+    def _synchronise(self, function: Any) -> None:
+        if not self._coherent:
+            whole = vk.VkMappedMemoryRange(memory=self._memory, size=(1 << 64) - 1)
+            check(function(self._device.handle, 1, ffi.addressof(whole)))
+
+    def _allocate(self, needs: Any, preferences: tuple[int, ...]) -> tuple[Any, int]:
         for wanted in preferences:
             for index, flags in enumerate(self._device.memory_types):
                 if needs.memoryTypeBits >> index & 1 and flags & wanted == wanted:
                     info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=index)
                     try:
-                        return vk.vkAllocateMemory(self._device.handle, info, None)
+                        return vk.vkAllocateMemory(self._device.handle, info, None), flags
                     except vk.VkErrorOutOfDeviceMemory:
                         continue  # another type may sit on a larger heap
         raise OutOfDeviceMemory(f"the GPU has no room for {self.size >> 20} MiB more")

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -10,11 +11,11 @@ from vocoder.executors.vulkan.capabilities import Capabilities, DeviceKind, Matr
 from vocoder.executors.vulkan.driver.binding import (
     BFLOAT16,
     bfloat16_features,
-    check,
     driver_errors,
     ffi,
     lib,
     link,
+    query_list,
     text,
     version,
     vk,
@@ -22,6 +23,7 @@ from vocoder.executors.vulkan.driver.binding import (
 
 MATRIX_EXTENSION = "VK_KHR_cooperative_matrix"
 BFLOAT16_EXTENSION = "VK_KHR_shader_bfloat16"
+STATISTICS_EXTENSION = "VK_KHR_pipeline_executable_properties"
 _KINDS: dict[int, DeviceKind] = {1: "integrated", 2: "discrete", 3: "virtual"}
 _GUESSED_CORES = {"discrete": 32, "integrated": 8, "virtual": 8, "software": 1}
 
@@ -35,6 +37,11 @@ class Adapter:
         self._v12 = self._properties(vk.VkPhysicalDeviceVulkan12Properties(), api >= version(1, 2))
         self._v13 = self._properties(vk.VkPhysicalDeviceVulkan13Properties(), api >= version(1, 3))
         self._features_12 = self._features(vk.VkPhysicalDeviceVulkan12Features(), api >= version(1, 2))
+        self.driver = int(self._v12.driverID)
+        self.refusal = quirks.refusal(self.driver, self._core.driverVersion)
+        self.pins_subgroups = bool(self._v13.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT)
+        offered = STATISTICS_EXTENSION in self.extensions
+        self.spill_statistic = quirks.SPILL_STATISTICS.get(self.driver) if offered else None
         self.capabilities = self._capabilities()
 
     def _capabilities(self) -> Capabilities:
@@ -43,12 +50,16 @@ class Adapter:
         float16 = bool(self._features_12.shaderFloat16 and v12.shaderRoundingModeRTEFloat16)
         memory = vk.vkGetPhysicalDeviceMemoryProperties(self.handle)
         heaps = [memory.memoryHeaps[index] for index in range(memory.memoryHeapCount)]
+        own_heaps = [heap for heap in heaps if heap.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT] or heaps
+        pci = self._properties(
+            vk.VkPhysicalDevicePCIBusInfoPropertiesEXT(), "VK_EXT_pci_bus_info" in self.extensions
+        )
         return Capabilities(
             name=core.deviceName,
             kind=kind,
             driver=f"{text(v12.driverName)} {text(v12.driverInfo)}".strip() or str(core.driverVersion),
             identity=f"{core.vendorID}:{core.deviceID}:{core.driverVersion}:{bytes(core.pipelineCacheUUID).hex()}",
-            memory=max(heap.size for heap in heaps if heap.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT),
+            memory=max(heap.size for heap in own_heaps),
             cores=self._cores() or _GUESSED_CORES[kind],
             subgroup=subgroup,
             max_storage_range=limits.maxStorageBufferRange,
@@ -58,7 +69,12 @@ class Adapter:
             float16=float16,
             matrices=self._matrices(subgroup) if float16 and subgroup and self._trusts_matrices() else None,
             max_allocation=self._max_allocation(),
-            exact_sine=quirks.has_exact_sine(v12.driverID),
+            cores_guessed=not self._cores(),
+            registers=quirks.registers(core.vendorID),
+            vendor=core.vendorID,
+            bus=(pci.pciDomain, pci.pciBus, pci.pciDevice),
+            layered=self.driver == quirks.DOZEN,
+            exact_sine=quirks.has_exact_sine(self.driver),
             uuid=bytes(self._properties(vk.VkPhysicalDeviceIDProperties(), True).deviceUUID).hex(),
         )
 
@@ -69,9 +85,9 @@ class Adapter:
     def _subgroup(self) -> int:
         operations = self._properties(vk.VkPhysicalDeviceSubgroupProperties(), True).supportedOperations
         usable = (
-            self._v13.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT
+            (self.pins_subgroups or self._v13.minSubgroupSize == self._v13.maxSubgroupSize)
             and operations & vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT
-            and not quirks.breaks_shuffles(self._v12.driverID, self._core.vendorID)
+            and not quirks.breaks_shuffles(self.driver, self._core.vendorID)
         )
         return int(self._v13.minSubgroupSize) if usable else 0
 
@@ -90,7 +106,7 @@ class Adapter:
         return (
             MATRIX_EXTENSION in self.extensions
             and self._features_12.vulkanMemoryModel
-            and not quirks.fakes_matrices(self._v12.driverID, self._v13.minSubgroupSize, mixed_dot)
+            and not quirks.fakes_matrices(self.driver, self._v13.minSubgroupSize, mixed_dot)
             and not os.environ.get("VOCODER_NO_MATRICES")  # even the query crashes some drivers
         )
 
@@ -125,12 +141,8 @@ class Adapter:
         # Called directly, because the package's wrapper leaves sType unset.
         name = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
         query = ffi.cast(f"PFN_{name}", lib.vkGetInstanceProcAddr(self._instance, name.encode()))
-        count = ffi.new("uint32_t*")
-        check(query(self.handle, count, ffi.NULL))
-        blank = {"sType": vk.VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR}
-        offers = ffi.new("VkCooperativeMatrixPropertiesKHR[]", [blank] * count[0])
-        check(query(self.handle, count, offers))
-        return offers
+        kind = vk.VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR
+        return query_list("VkCooperativeMatrixPropertiesKHR", kind, query, self.handle)
 
     def _properties(self, struct: Any, available: bool) -> Any:
         """Fills `struct` if the device knows it. Otherwise it stays all zeros."""
@@ -154,6 +166,8 @@ _idle: list[Any] = []
 class Instance:
     @driver_errors()
     def __init__(self) -> None:
+        for name, value in quirks.ENVIRONMENT.get(sys.platform, {}).items():
+            os.environ.setdefault(name, value)
         # MoltenVK's devices are listed only on request.
         portable = "VK_KHR_portability_enumeration"
         offered = any(e.extensionName == portable for e in vk.vkEnumerateInstanceExtensionProperties(None))

@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from vocoder.common.folders import read_cache, write_cache
-from vocoder.executors.vulkan.driver.binding import driver_errors, ffi, lib, link, vk
+from vocoder.executors.vulkan import quirks
+from vocoder.executors.vulkan.driver.binding import driver_errors, ffi, lib, link, query_list, text, vk
 from vocoder.executors.vulkan.driver.device import Buffer, Device
 from vocoder.executors.vulkan.shader import Shader, sources_digest
 
@@ -17,6 +18,7 @@ _SETS = ((_STORAGE, _UNIFORM, _STORAGE, _STORAGE), (_STORAGE,))
 PUSH_BYTES = 128
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _FULL_SUBGROUPS = 2  # a stage flag that the vulkan package has no value for
+_CAPTURE_STATISTICS = 0x40  # a pipeline flag, likewise
 
 
 def create_set_layouts(device: Device) -> list[Any]:
@@ -60,7 +62,8 @@ class Pipelines:
 
     @driver_errors()
     def __init__(self, device: Device) -> None:
-        self._device = device.handle
+        self._device, self._adapter = device.handle, device.adapter
+        self.spilling: set[Shader] = set()  # of those compiled, where the driver reports it
         self._compiled: dict[Shader, Any] = {}
         self.set_layouts = create_set_layouts(device)
         push = vk.VkPushConstantRange(stageFlags=COMPUTE, size=PUSH_BYTES)
@@ -81,7 +84,8 @@ class Pipelines:
 
     def compile(self, shaders: Iterable[Shader]) -> None:
         if missing := set(shaders) - self._compiled.keys():
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
+            threads = os.cpu_count() if quirks.compiles_in_parallel(self._adapter.driver) else 1
+            with ThreadPoolExecutor(threads) as pool:
                 list(pool.map(self._compile, missing))
             self._save()
 
@@ -111,13 +115,26 @@ class Pipelines:
                 requiredSubgroupSize=shader.subgroup
             )
             if shader.subgroup:
-                link(stage, size).flags = _FULL_SUBGROUPS
-            info = vk.VkComputePipelineCreateInfo(stage=stage, layout=self.layout)
-            self._compiled[shader] = vk.vkCreateComputePipelines(self._device, self._cache, 1, [info], None)[
-                0
-            ]
+                stage.flags = _FULL_SUBGROUPS
+                if self._adapter.pins_subgroups:
+                    link(stage, size)
+            statistic = self._adapter.spill_statistic
+            flags = _CAPTURE_STATISTICS if statistic else 0
+            info = vk.VkComputePipelineCreateInfo(flags=flags, stage=stage, layout=self.layout)
+            [pipeline] = vk.vkCreateComputePipelines(self._device, self._cache, 1, [info], None)
+            self._compiled[shader] = pipeline
         finally:
             vk.vkDestroyShaderModule(self._device, module, None)
+        if statistic and self._statistics(pipeline).get(statistic):
+            self.spilling.add(shader)
+
+    def _statistics(self, pipeline: Any) -> dict[str, int]:
+        name = "vkGetPipelineExecutableStatisticsKHR"
+        query = ffi.cast(f"PFN_{name}", lib.vkGetDeviceProcAddr(self._device, name.encode()))
+        info = vk.VkPipelineExecutableInfoKHR(pipeline=pipeline)
+        kind = vk.VK_STRUCTURE_TYPE_PIPELINE_EXECUTABLE_STATISTIC_KHR
+        found = query_list("VkPipelineExecutableStatisticKHR", kind, query, self._device, ffi.addressof(info))
+        return {text(statistic.name): statistic.value.u64 for statistic in found}
 
     def _save(self) -> None:
         size = ffi.new("size_t*")

@@ -121,7 +121,7 @@ class _Packing:
 
     def size(self, keys: int) -> int:
         """For one piece, in 16-byte units."""
-        fp32 = self.target.storage(self.operand) == F32 or not self._matrices
+        fp32 = self.target.storage(self.operand) == F32
         return self._shape(keys)[1] // 4 + self._vec8s(keys) * (2 if fp32 else 1)
 
     def dispatch(self, site: Site, keys: int, to: ArenaWeights) -> Dispatch:

@@ -1,7 +1,7 @@
 """A convolution on the matrix kernel or the plain one, and the order in which each wants its weights."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from typing_extensions import Self
 
 from vocoder.common.arrays import Array, Floats, to_bfloat16
-from vocoder.executors.vulkan.kernels import tiles
+from vocoder.executors.vulkan.kernels import tiles, tiling
 from vocoder.executors.vulkan.kernels.filters import snake_parameters
 from vocoder.executors.vulkan.kernels.kernel import (
     ACTIVATIONS,
@@ -100,25 +100,28 @@ def conv(node: Node, plain: Conv, target: Target, scale: float | None = None) ->
     # Whether there is a residual is decided at run time where that lets two layers share a shader.
     may_add = len(node.inputs) > op.terms or not (op.activation or stencil.up > 1)
     constants = op.constants() | {"TAPS": stencil.taps, "MAY_ADD": may_add}
+    scale = scale or (scale_for(op.weight) if (matrices or storage == F16) and not target.half_sums else 1.0)
 
     if matrices:
         variant = (
             "matrix_bfloat16" if storage == BF16 else "matrix_half_sums" if target.half_sums else "matrix"
         )
-        scale = scale or (1.0 if target.half_sums else scale_for(op.weight))
-        choose_tile: Callable[..., tiles.Tile] = tiles.matrix_tile
+        choose_tiles: Callable[..., Iterator[tiles.Tile]] = tiling.matrix_tiles
         shader: Callable[..., Shader] = partial(target.product_shader, f"conv_matrix.{variant}", node)
         pack: Callable[[], Array] = partial(in_fragments, op.weight, stencil.up, scale, storage, target)
     else:
-        scale = scale or 1.0
-        choose_tile, shader = tiles.plain_tile, partial(target.shader, "conv_plain", node)
-        pack = partial(in_rows, op.weight, stencil.up)
+        choose_tiles, shader = tiling.plain_tiles, partial(target.shader, "conv_plain", node)
+        pack = partial(in_rows, op.weight, stencil.up, scale, storage)
 
     def launch(rows: int, pieces: int) -> Launch:
         steps = ceil_div(rows - 1, stencil.up) + 1
-        tile = choose_tile(layer, steps, pieces, target.capabilities)
-        down = tiles_down(steps, tile.positions, stencil.dilation)
-        return Launch(shader(**constants | tile.constants(layer)), down * ceil_div(columns, tile.columns))
+        return target.first_without_spills(
+            Launch(
+                shader(**constants | tile.constants(layer)),
+                tiles_down(steps, tile.positions, stencil.dilation) * ceil_div(columns, tile.columns),
+            )
+            for tile in choose_tiles(layer, steps, pieces, target)
+        )
 
     return Kernel(
         launch,
@@ -137,9 +140,12 @@ def scale_for(weight: Floats) -> float:
     return 2.0 ** (SCALED_EXPONENT - math.frexp(max(weight.max(), -weight.min()))[1])
 
 
-def in_rows(weight: Floats, up: int) -> Floats:
+def in_rows(weight: Floats, up: int, scale: float, storage: int) -> Array:
     """The layout that conv_plain.comp describes."""
-    return _with_padding(weight, up, 8, 8).transpose(1, 0, 2)
+    rows = _with_padding(weight, up, 8, 8).transpose(1, 0, 2)
+    if storage == F32:
+        return rows
+    return to_bfloat16(rows) if storage == BF16 else (rows * np.float32(scale)).astype(np.float16)
 
 
 def in_fragments(weight: Floats, up: int, scale: float, storage: int, target: Target) -> Array:

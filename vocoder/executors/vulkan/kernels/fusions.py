@@ -9,7 +9,7 @@ from vocoder.executors.vulkan.kernels.conv import FusedConv
 from vocoder.executors.vulkan.kernels.kernel import F16, Target
 from vocoder.executors.vulkan.kernels.polar_fft import PolarFft, radices
 from vocoder.executors.vulkan.kernels.residual_unit import ResidualUnit
-from vocoder.executors.vulkan.kernels.tiles import unit_pays
+from vocoder.executors.vulkan.kernels.tiling import unit_pays
 from vocoder.executors.vulkan.kernels.transfer import StoreOutput
 from vocoder.graph.dft import dft_window
 from vocoder.graph.node import Node

@@ -1,6 +1,6 @@
 """The form of a GPU kernel, and what shaders/kernel.glsl and shaders/host.glsl fix for all of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -69,6 +69,20 @@ class Target:
     precision: Precision
     fragment_order: Array | None = None  # None where matrices are not to be used
     half_sums: bool = False  # fp16 sums in the matrix kernel: for comparing and timing, never for decoding
+    spilling: Set[Shader] = frozenset()  # by the driver's report. It grows as shaders are compiled
+
+    @property
+    def weight_registers(self) -> int:
+        """Of each invocation, for one weight fragment. RDNA3 holds every value twice."""
+        assert self.fragment_order is not None
+        return int(self.fragment_order.shape[1]) // 2
+
+    def first_without_spills(self, launches: Iterator[Launch]) -> Launch:
+        """If all spill, then the tile is not the cause, and the first is still the best."""
+        first = next(launches)
+        if first.shader not in self.spilling:
+            return first
+        return next((launch for launch in launches if launch.shader not in self.spilling), first)
 
     def storage(self, node: Node) -> int:
         if node.is_constant:

@@ -1,11 +1,12 @@
 """A residual unit's two convolutions as one kernel, for layers whose whole width fits a workgroup."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from vocoder.common.arrays import Array, Floats
-from vocoder.executors.vulkan.kernels import tiles
+from vocoder.executors.vulkan.kernels import tiles, tiling
 from vocoder.executors.vulkan.kernels.conv import FusedConv, in_fragments, scale_for, tiles_down
 from vocoder.executors.vulkan.kernels.kernel import F16, Kernel, Launch, Target, ceil_div, joined
 from vocoder.graph.node import Node
@@ -33,15 +34,17 @@ class ResidualUnit(FusedConv):
 
 
 def residual_unit(node: Node, op: ResidualUnit, target: Target) -> Kernel:
-    layer, matrices = op.layer, target.matrices_for(F16)
+    layer, matrices, dilation = op.layer, target.matrices_for(F16), op.stencil.dilation
     assert matrices
     scale, first_scale = scale_for(op.weight), scale_for(op.first_weight)
     constants = op.constants() | {"FIRST_SNAKE": isinstance(op.between, Snake)}
+    shader = partial(target.product_shader, "residual_unit.matrix", node, **constants)
 
     def launch(rows: int, pieces: int) -> Launch:
-        tile = tiles.unit_tile(layer, rows, pieces, target.capabilities)
-        shader = target.product_shader("residual_unit.matrix", node, **constants | tile.unit_constants(layer))
-        return Launch(shader, tiles_down(rows, layer.outputs(tile), op.stencil.dilation))
+        return target.first_without_spills(
+            Launch(shader(**tile.unit_constants(layer)), tiles_down(rows, layer.outputs(tile), dilation))
+            for tile in tiling.unit_tiles(layer, rows, pieces, target)
+        )
 
     def weights() -> Array:
         rows = np.zeros((3, ceil_div(node.channels, matrices.n) * matrices.n), np.float32)
