@@ -97,6 +97,7 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("VOCODER_DEVICE", raising=False)
+        patch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         yield
 
 

@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 
 from vocoder import Vocoder, VocoderError
+from vocoder.executors.vulkan.driver import loader
+from vocoder.executors.vulkan.quirks import AMD_VENDOR, NVIDIA_VENDOR
 from vocoder.runtime.devices import choose, device_request
 
 
@@ -23,6 +25,35 @@ def test_only_an_explicit_request_takes_a_software_driver(machine):
     assert choose("vulkan:0", machine("software", "discrete")) == 0
     with pytest.raises(VocoderError, match="software"):
         choose("auto", machine("software"))
+
+
+def test_a_native_driver_outranks_dozen(large_gpu):
+    assert choose("auto", [replace(large_gpu, layered=True, memory=1 << 40), large_gpu]) == 1
+
+
+@pytest.fixture
+def two_cards(large_gpu):
+    """The loader lists them against the order of the bus."""
+    card = replace(large_gpu, vendor=NVIDIA_VENDOR)
+    return [replace(card, bus=(0, 9, 0), uuid="ab12cd34ef"), replace(card, bus=(0, 3, 0), uuid="ab99000000")]
+
+
+@pytest.mark.parametrize(
+    ("entries", "chosen"),
+    [("0", 1), ("1", 0), ("0,1", 1), ("1, 0", 0), ("0,7,1", 1), ("GPU-ab12cd34-ef", 0), ("GPU-AB9", 1)],
+)
+def test_auto_follows_cuda_visible_devices(two_cards, monkeypatch, entries, chosen):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", entries)
+    assert choose("auto", two_cards) == chosen
+
+
+@pytest.mark.parametrize("entries", ["", "-1", "2", "7,0", "GPU-ab", "none"])
+def test_hidden_cards_are_left_to_an_explicit_request(two_cards, large_gpu, machine, monkeypatch, entries):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", entries)
+    with pytest.raises(VocoderError, match="CUDA_VISIBLE_DEVICES hides"):
+        choose("auto", two_cards + machine("software"))
+    assert choose("auto", [*two_cards, replace(large_gpu, vendor=AMD_VENDOR, kind="integrated")]) == 2
+    assert (choose("vulkan", two_cards), choose("vulkan:1", two_cards)) == (0, 1)
 
 
 def test_a_missing_or_misspelt_device(machine, monkeypatch):
@@ -60,5 +91,5 @@ for options in ({"device": "vulkan"}, {"precision": "fp16"}):
 
 def test_without_a_vulkan_loader():
     fallback, *refusals = subprocess.check_output([sys.executable, "-c", NO_LOADER], text=True).splitlines()
-    assert fallback.startswith("cpu (") and fallback.endswith(") ['no Vulkan loader is installed'] 512")
+    assert fallback.startswith("cpu (") and fallback.endswith(f") {[loader.missing()]} 512")
     assert ["no Vulkan loader" in line for line in refusals] == [True, True]

@@ -11,8 +11,9 @@ import pytest
 
 from vocoder import Vocoder, VocoderError, VocoderWarning
 from vocoder.common.arrays import snr
+from vocoder.errors import DeviceError, OutOfDeviceMemory
 from vocoder.mel.extract import speech_like_mel
-from vocoder.runtime import devices
+from vocoder.runtime import devices, race
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +119,61 @@ def test_a_lost_or_hung_gpu(folder, as_real_gpu, monkeypatch, result, cause):
         assert automatic.device.startswith("cpu")
         with pytest.raises(VocoderError, match=cause):
             explicit.decode(mel)
+
+
+@pytest.mark.matrices
+@pytest.mark.parametrize("failing", ["__init__", "run"])
+def test_a_failing_matrix_path_falls_back_to_the_plain_one(folder, as_real_gpu, monkeypatch, failing):
+    from vocoder.executors.vulkan.executor import VulkanExecutor
+
+    real = getattr(VulkanExecutor, failing)
+
+    def fail_on_matrices(executor, *arguments, **options):
+        if (arguments[1] if failing == "__init__" else executor.gpu).capabilities.matrices:
+            raise DeviceError("the compiler gave up")
+        return real(executor, *arguments, **options)
+
+    mel, expected = on_cpu(folder)
+    monkeypatch.setattr(VulkanExecutor, failing, fail_on_matrices)
+    with pytest.warns(VocoderWarning, match="gave up.*without its matrix"), Vocoder.load(folder) as model:
+        assert snr(expected, model.decode(mel)) > 40
+        assert model.device.startswith("vulkan") and "gave up" in model.notes[0]
+    with pytest.raises(VocoderError, match="gave up"), Vocoder.load(folder, precision="split") as model:
+        model.decode(mel)
+
+
+def test_a_model_on_a_named_device_outlives_a_lack_of_memory(folder, vulkan_device, monkeypatch):
+    def refuse(*arguments):
+        raise OutOfDeviceMemory("no room")
+
+    mel, expected = on_cpu(folder)
+    with Vocoder.load(folder, device="vulkan") as model:
+        with monkeypatch.context() as patch, pytest.raises(VocoderError, match="no room"):
+            patch.setattr(model.engine.executor, "workspace_for", refuse)
+            model.decode(mel)
+        assert snr(expected, model.decode(mel)) > 40
+
+
+@pytest.mark.parametrize(("slowed", "winner"), [("vulkan", "cpu"), ("cpu", "vulkan")])
+def test_an_integrated_gpu_has_to_beat_the_cpu_once(folder, as_real_gpu, monkeypatch, slowed, winner):
+    timed = []
+
+    def seconds(self, executor, real=race.Race._seconds):
+        timed.append(executor)
+        return real(self, executor) + 100 * (f".{slowed}." in type(executor).__module__)
+
+    monkeypatch.setattr("vocoder.runtime.engine.must_beat_cpu", lambda device: True)
+    monkeypatch.setattr(race, "WARM_SECONDS", 1e-9)
+    monkeypatch.setattr(race.Race, "_seconds", seconds)
+    mel, expected = on_cpu(folder)
+    for _ in range(2):
+        with Vocoder.load(folder) as model:
+            assert model.device.startswith(winner) and snr(expected, model.decode(mel)) > 40
+            assert any("as fast as vulkan" in note for note in model.notes) == (winner == "cpu")
+    for options in ({"device": "vulkan"}, {"precision": "fp16"}):
+        with Vocoder.load(folder, **options) as model:
+            assert model.device.startswith("vulkan")
+    assert len(timed) == 2
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from vocoder.errors import DeviceError, VocoderError
 from vocoder.executors.vulkan.capabilities import Capabilities
+from vocoder.executors.vulkan.quirks import NVIDIA_VENDOR
 
 if TYPE_CHECKING:
     from vocoder.executors.vulkan.gpu import Gpu
@@ -31,10 +32,44 @@ def choose(request: str, devices: Sequence[Capabilities]) -> int:
         return int(number)
     if not devices:
         raise DeviceError("no Vulkan device was found")
-    best = min(range(len(devices)), key=lambda i: (_PREFERENCE.index(devices[i].kind), -devices[i].memory))
-    if request == "auto" and devices[best].kind == "software":
+    allowed = visible(devices) if request == "auto" else range(len(devices))
+    best = min(allowed, key=lambda index: _rank(devices[index]), default=None)
+    if best is None or (request == "auto" and devices[best].kind == "software"):
+        if len(allowed) < len(devices):
+            raise DeviceError("CUDA_VISIBLE_DEVICES hides every GPU")
         raise DeviceError("the only Vulkan driver is a software one, which is slower than NumPy")
     return best
+
+
+def must_beat_cpu(device: Capabilities) -> bool:
+    """Whether `auto` takes this GPU only for a model that it decodes faster than the CPU does."""
+    return device.kind in ("integrated", "virtual")
+
+
+def _rank(device: Capabilities) -> tuple[int, bool, int]:
+    return _PREFERENCE.index(device.kind), device.layered, -device.memory
+
+
+def visible(devices: Sequence[Capabilities]) -> Sequence[int]:
+    """All but the NVIDIA GPUs that CUDA_VISIBLE_DEVICES leaves out, with the others in its order.
+
+    Its numbers are taken to follow the PCI bus, as nvidia-smi's do. As in CUDA, a wrong entry ends the list.
+    """
+    if (entries := os.environ.get("CUDA_VISIBLE_DEVICES")) is None:
+        return range(len(devices))
+    nvidia = [index for index, device in enumerate(devices) if device.vendor == NVIDIA_VENDOR]
+    native = [index for index in nvidia if not devices[index].layered]  # Dozen lists a card a second time
+    cards = sorted(native or nvidia, key=lambda index: devices[index].bus)
+    shown: list[int] = []
+    for entry in map(str.strip, entries.split(",")):
+        if uuid := re.fullmatch(r"(?:GPU|MIG)-([0-9a-fA-F][0-9a-fA-F-]*)", entry):
+            named = [i for i in cards if devices[i].uuid.startswith(uuid[1].replace("-", "").lower())]
+        else:
+            named = [index for number, index in enumerate(cards) if entry == str(number)]
+        if len(named) != 1 or named[0] in shown:
+            break
+        shown += named
+    return [*shown, *(index for index in range(len(devices)) if index not in nvidia)]
 
 
 def list_devices() -> list[Capabilities]:

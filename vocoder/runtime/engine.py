@@ -9,8 +9,8 @@ from contextlib import ExitStack, closing
 from numbers import Integral
 from typing import TYPE_CHECKING, get_args
 
-from vocoder.common.cores import MAX_THREADS
-from vocoder.errors import DeviceError, VocoderError, VocoderWarning
+from vocoder.common.cores import MAX_THREADS, usable_cores
+from vocoder.errors import DeviceError, OutOfDeviceMemory, VocoderError, VocoderWarning
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Executor, PrecisionRequest
 from vocoder.executors.reference.executor import ReferenceExecutor
@@ -18,6 +18,8 @@ from vocoder.graph.context import Piece
 from vocoder.graph.rules import fuse
 from vocoder.inputs.kind import require_finite
 from vocoder.loading.definition import Definition
+from vocoder.runtime.devices import must_beat_cpu
+from vocoder.runtime.race import Race
 
 if TYPE_CHECKING:
     from vocoder.executors.vulkan.gpu import Gpu
@@ -57,7 +59,7 @@ class Engine:
         self.graph = fuse(definition.graph)[0] if fused else definition.graph
         self.notes: list[str] = []  # why it is not running on a GPU, wholly in fp16
         self.gpu: Gpu | None = None
-        self._name, self._fused, self._threads = definition.name, fused, threads
+        self._definition, self._name, self._fused, self._threads = definition, definition.name, fused, threads
         self._asked_device, self._asked_precision = device, precision
         self._lock = threading.Lock()
         self._owned = ExitStack()
@@ -66,12 +68,7 @@ class Engine:
         self._closed = False
         self._disowned = False  # the executor belongs to the process that this one was forked from
         try:
-            if open_gpu is None:
-                self._use_cpu()
-            else:
-                self._use_gpu(self._owned.enter_context(closing(open_gpu())), definition)
-        except DeviceError as error:
-            self._fall_back(error)
+            self._start(open_gpu)
         except BaseException:
             self._owned.close()
             raise
@@ -84,11 +81,13 @@ class Engine:
                 raise VocoderError(f"{self._name}: the model is closed. Load it again.")
             if self._disowned:
                 self._restart()
-            try:
-                self._run(requests)
-            except DeviceError as error:
-                self._fall_back(error)
-                self._run(requests)
+            while True:  # matrices, then the plain kernels, then the CPU, which raises no DeviceError
+                try:
+                    return self._run(requests)
+                except DeviceError as error:
+                    if isinstance(error, OutOfDeviceMemory) and not self._may_use_cpu:
+                        raise self._refusal(error) from None  # the model stays open, since memory comes back
+                    self._fall_back(error)
 
     def close(self) -> None:
         with self._lock:
@@ -99,6 +98,15 @@ class Engine:
         if self.gpu or self._lock.locked():
             self._lock, self._disowned = threading.Lock(), True
             self._owned.pop_all()  # closing would wait for those threads, or free the parent's memory
+
+    def _start(self, open_gpu: "Callable[[], Gpu] | None") -> None:
+        try:
+            if open_gpu is None:
+                self._use_cpu()
+            else:
+                self._use_gpu(open_gpu())
+        except DeviceError as error:
+            self._fall_back(error)
 
     def _restart(self) -> None:
         if self.gpu:
@@ -131,33 +139,79 @@ class Engine:
         if failed:
             raise VocoderError(f"{self._name}: even fp32 overflows. Check the checkpoint, and a mel's scale.")
 
-    def _use_cpu(self) -> None:
-        cpu = (CpuExecutor if self._fused else ReferenceExecutor)(self.graph, self._threads)
-        self.executor, self.device = self._owned.enter_context(closing(cpu)), cpu.description
+    @property
+    def _may_use_cpu(self) -> bool:
+        return self._asked_device == "auto" and self._asked_precision in ("auto", "fp32")
 
-    def _use_gpu(self, gpu: "Gpu", definition: Definition) -> None:
+    def _new_cpu(self) -> CpuExecutor | ReferenceExecutor:
+        return (CpuExecutor if self._fused else ReferenceExecutor)(self.graph, self._threads)
+
+    def _use_cpu(self) -> None:
+        cpu = self._new_cpu()
+        self.executor, self.device = self._owned.enter_context(closing(cpu)), cpu.description
+        self._closed = False
+
+    def _use_gpu(self, gpu: "Gpu") -> None:
         from vocoder.runtime.probe import Probe  # needs a Vulkan loader
 
-        self.gpu, self.device = gpu, gpu.description
-        verdict = Probe(gpu, self.graph, definition).choose(self._asked_precision)
+        self.gpu, self.device = self._owned.enter_context(closing(gpu)), gpu.description
+        probe, precision = Probe(gpu, self.graph, self._definition), self._asked_precision
+        race = None
+        if self._may_use_cpu and must_beat_cpu(gpu.capabilities):
+            key = f"{probe.key} {precision} {self._threads or usable_cores()}"
+            race = Race(key, self._definition.architecture.takes)
+        if race and self._yields_to_cpu(race.known_gain()):
+            return
+        verdict = probe.choose(precision)
         self.executor, self.notes = self._owned.enter_context(closing(verdict.executor)), verdict.notes
+        if race and self._yields_to_cpu(race.gain(self.executor, self._new_cpu)):
+            return
+        self._closed = False
         if verdict.snr < PROMISED_SNR:
             self._warn(f"{self.executor.precision} reaches only {verdict.snr:.0f} dB against fp32")
 
-    def _fall_back(self, error: DeviceError) -> None:
-        cause = f"{self.device}: {error}" if self.gpu else str(error)
-        found_gpu = self.gpu is not None
+    def _yields_to_cpu(self, gain: float | None) -> bool:
+        if gain is None or gain >= 1:
+            return False
+        self.notes = [f"the CPU decoded this model {1 / gain:.1f}x as fast as {self.device}"]
         self._release()
-        if self._asked_device != "auto" or self._asked_precision not in ("auto", "fp32"):
-            raise DeviceError(
-                f"Cannot decode with device {self._asked_device} and precision {self._asked_precision}: "
-                f"{cause}. `vocoder devices` shows what there is; with both on auto, the CPU takes over."
-            ) from None
-        self.notes = [cause]
-        if found_gpu:
-            self._warn(f"{cause}. The CPU takes over")
         self._use_cpu()
-        self._closed = False
+        return True
+
+    def _fall_back(self, error: DeviceError) -> None:
+        """From a GPU's matrices to its plain kernels, and from those to the CPU."""
+        gpu, cause, refusal = self.gpu, self._cause(error), self._refusal(error)
+        self._release()
+        if gpu and self._may_blame_matrices(gpu, error):
+            try:
+                self._use_gpu(gpu.without_matrices())
+            except DeviceError:
+                self._release()  # so the matrices were not the cause, and the first error stands
+        if not self._closed:
+            self.notes.insert(0, cause)
+        elif self._may_use_cpu:
+            self.notes = [cause]
+            self._use_cpu()
+        else:
+            raise refusal from None
+        if gpu:
+            outcome = "It goes on without its matrix units" if self.gpu else "The CPU takes over"
+            self._warn(f"{cause}. {outcome}")
+
+    def _may_blame_matrices(self, gpu: "Gpu", error: DeviceError) -> bool:
+        """`split` cannot do without them, and `fp32` does not use them. A hung GPU is still busy."""
+        optional = gpu.capabilities.matrices and self._asked_precision not in ("split", "fp32")
+        return bool(optional) and not gpu.device.hung and not isinstance(error, OutOfDeviceMemory)
+
+    def _cause(self, error: DeviceError) -> str:
+        return f"{self.device}: {error}" if self.gpu else str(error)
+
+    def _refusal(self, error: DeviceError) -> DeviceError:
+        return DeviceError(
+            f"Cannot decode with device {self._asked_device} and precision {self._asked_precision}: "
+            f"{self._cause(error)}. `vocoder devices` shows what there is; "
+            "with both on auto, the CPU takes over."
+        )
 
     def _release(self) -> None:
         self._closed, self.gpu, self._fp32 = True, None, None

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vocoder import __version__
 from vocoder.common.arrays import Floats, audible_snr
-from vocoder.common.folders import read_cache, write_cache
+from vocoder.common.folders import cached_number
 from vocoder.errors import DeviceError
 from vocoder.executors.executor import Precision, PrecisionRequest
 from vocoder.executors.reference.executor import ReferenceExecutor
@@ -36,7 +36,7 @@ class Probe:
         self._gpu, self._graph, self._takes = gpu, graph, definition.architecture.takes
         self._naive = definition.graph
         ours = f"{__version__} {sources_digest()}"
-        self._key = f"probe {ours} {definition.digest} {len(graph.nodes)} {gpu.capabilities}"
+        self.key = f"probe {ours} {definition.digest} {len(graph.nodes)} {gpu.capabilities}"
         self._latest: tuple[object, VulkanExecutor] | None = None  # kept, since it is often the one to use
 
     def choose(self, asked: PrecisionRequest) -> Verdict:
@@ -83,10 +83,8 @@ class Probe:
 
     def _snr(self, precision: Precision, fp32_stages: frozenset[int] = frozenset()) -> float:
         """On the worst clip, with the worst of the shaders that the GPU would use."""
-        key = f"{self._key} {precision} {sorted(fp32_stages)}"
-        if (known := read_cache(key)) is None:
-            write_cache(key, known := str(self._measure(self._executor(precision, fp32_stages))).encode())
-        return float(known)
+        key = f"{self.key} {precision} {sorted(fp32_stages)}"
+        return cached_number(key, lambda: self._measure(self._executor(precision, fp32_stages)))
 
     def _measure(self, executor: VulkanExecutor) -> float:
         return min(
