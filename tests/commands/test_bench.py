@@ -20,7 +20,10 @@ def test_a_catalog_model_on_seeded_weights(cli):
 
 def test_the_profile_covers_every_dispatch(cli, small_bigvgan, vulkan_device):
     line = ("bench --device vulkan --precision fp32 --frames 20 --seconds 0 -m", small_bigvgan())
-    profile = {row["kernel"]: row for row in json.loads(cli(*line, "--json").out)["profile"]}
+    report = json.loads(cli(*line, "--json").out)
+    gpu, profile = report["machine"]["gpu"], {row["kernel"]: row for row in report["profile"]}
+    assert gpu["driver"] == vulkan_device.driver and gpu["extensions"] and gpu["submission_flops"]
+    assert "uuid" not in gpu
     assert profile["AliasFreeSnake, 8 channels"]["dispatches"] == 5
     assert profile["AliasFreeSnake, 8 channels"]["bytes"] == 5 * 2 * 80 * 8 * 4
     assert profile["Conv, 16 channels"]["flops"] == 2 * 20 * 80 * 16 * 7

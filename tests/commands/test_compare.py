@@ -6,6 +6,7 @@ import pytest
 import soundfile
 
 from vocoder.diagnostics import kernel_checks
+from vocoder.errors import DeviceError
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +59,19 @@ def test_the_kernel_self_test(cli, vulkan_device, break_snake, monkeypatch):
     monkeypatch.setattr(kernel_checks, "CASES", kernel_checks.CASES[:3])
     assert b"9 of 9 checks passed" in cli("compare --kernels --device vulkan").out
     break_snake("bf16")
-    report = json.loads(cli("compare --kernels --device vulkan --json", status=1).out)
+    result = cli("compare --kernels --device vulkan --json", status=1)
+    report = json.loads(result.out)
+    assert "FAILED" in result.err and report["machine"]["gpu"]["name"] == vulkan_device.name
     assert {check["type"] for check in report["kernels"] if not check["passed"]} == {"bf16"}
+
+
+def test_a_self_test_that_breaks_off_has_shown_its_results(cli, monkeypatch):
+    def breaking_off(gpu, real=kernel_checks.check_kernels):
+        yield next(real(gpu))
+        raise DeviceError("the GPU is lost")
+
+    monkeypatch.setattr(kernel_checks, "check_kernels", breaking_off)
+    assert cli("compare --kernels", status=1).out.rstrip().endswith(b"ok")
 
 
 @pytest.mark.parametrize("arguments", ["compare", "compare --kernels -m starter", "bench", "bench --kernels"])

@@ -8,7 +8,7 @@ import typer
 from vocoder import __version__
 from vocoder.commands.bench import bench
 from vocoder.commands.compare import compare
-from vocoder.commands.console import clean_stops, plain_messages
+from vocoder.commands.console import clean_stops, plain_messages, prepare_stdout
 from vocoder.commands.convert import decode, demo, mel, resynth
 from vocoder.commands.listings import devices, models
 
@@ -54,5 +54,6 @@ def run(arguments: Sequence[str] | None = None) -> None:
 
 
 def main() -> None:
+    prepare_stdout()
     with clean_stops():
         run()

@@ -50,6 +50,7 @@ def bench(
 
     from functools import cache
 
+    from vocoder.diagnostics.machine import describe_machine
     from vocoder.diagnostics.model_speed import peak_host_bytes, time_decode, time_stream
     from vocoder.model import Vocoder
 
@@ -66,13 +67,17 @@ def bench(
             "seeded": seeded,
             "device": fused.device,
             "precision": used,
+            "notes": fused.notes,
         }
         result["fused"] = [asdict(time_decode(fused, *size, seconds)) for size in sizes]
         result["stream"] = asdict(time_stream(fused, push, seconds)) if fused.streams else None
         result["max_frames"] = fused.max_frames
         result |= {"peak_host_bytes": peak_host_bytes(), "peak_gpu_bytes": gpu and gpu.device.peak_allocated}
+        result["machine"] = describe_machine(gpu, fused.engine.executor)
         profile = _profile(fused, max(sizes)[0])
-    with Vocoder.start(define, device if gpu else "cpu", used, fuse=False, threads=threads) as naive:
+    with Vocoder.start(
+        define, f"vulkan:{gpu.index}" if gpu else "cpu", used, fuse=False, threads=threads
+    ) as naive:
         longest = naive.max_frames or math.inf
         result["naive"] = [
             asdict(time_decode(naive, n, b, seconds)) if n <= longest else None for n, b in sizes
@@ -103,11 +108,13 @@ def _bench_kernels(device: str | None, json: bool) -> None:
         raise UsageError("--kernels times GPU kernels. To time the CPU, give -m MODEL.")
     with closing(open_gpu(request)) as gpu:
         from vocoder.diagnostics.kernel_speed import time_kernels
+        from vocoder.diagnostics.machine import describe_machine
 
         say(f"Timing the kernels on {gpu.description}")
         speeds = list(time_kernels(gpu))
+        machine = describe_machine(gpu)
     if json:
-        print_json({"device": gpu.description, "kernels": list(map(_fields, speeds))})
+        print_json({"device": gpu.description, "machine": machine, "kernels": list(map(_fields, speeds))})
     else:
         _print_kernels(speeds)
 

@@ -1,15 +1,17 @@
 """`compare`: is the fast path right, on this GPU and this checkpoint?"""
 
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from vocoder.commands import options
-from vocoder.commands.console import print_json, print_table, say
+from vocoder.commands.console import print_json, print_row, print_table, say
 from vocoder.errors import DeviceError, UsageError, VocoderError, blaming
 
 if TYPE_CHECKING:
@@ -115,20 +117,34 @@ def _where(gpu: "Gpu | None") -> dict[str, str]:
 
 
 def _compare_kernels(gpu: "Gpu | None", json: bool) -> bool:
+    """Prints each check as it ends, so that a driver's crash leaves the earlier ones."""
+    from vocoder.diagnostics.kernel_cases import CASES
     from vocoder.diagnostics.kernel_checks import check_kernels
+    from vocoder.diagnostics.machine import describe_machine
 
     say("Checking the kernels on {device}, driver {driver}".format(**_where(gpu)))
-    checks = list(check_kernels(gpu))
+    header = ("Kernel", "Rows x channels", "Type", "NMSE", "Limit", "Stray bytes", "")
+    widths = (max(len(case.name) for case in CASES), 15, 15, 7, 5, 11, 0)
+    show = partial(print_row, widths=widths, file=sys.stderr if json else sys.stdout)
+    show(header)
+    checks = []
+    for c in check_kernels(gpu):
+        show(
+            (c.kernel, c.shape, c.type, f"{c.nmse:.1e}", f"{c.limit:.0e}", c.stray_bytes, _verdict(c.passed))
+        )
+        checks.append(c)
     passed = sum(check.passed for check in checks)
     if json:
         rows = [asdict(check) | {"passed": check.passed} for check in checks]
-        print_json({**_where(gpu), "passed": passed == len(checks), "kernels": rows})
+        print_json(
+            {
+                **_where(gpu),
+                "machine": describe_machine(gpu),
+                "passed": passed == len(checks),
+                "kernels": rows,
+            }
+        )
     else:
-        cells = [
-            (c.kernel, c.shape, c.type, f"{c.nmse:.1e}", f"{c.limit:.0e}", c.stray_bytes, _verdict(c.passed))
-            for c in checks
-        ]
-        print_table([("Kernel", "Rows x channels", "Type", "NMSE", "Limit", "Stray bytes", ""), *cells])
         print(f"\n{passed} of {len(checks)} checks passed.")
     return passed == len(checks)
 

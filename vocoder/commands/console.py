@@ -1,5 +1,7 @@
 """Messages, results and exit statuses. All text is printed as it is, never as markup."""
 
+import errno
+import io
 import json
 import os
 import signal
@@ -8,12 +10,30 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import FrameType
+from typing import TextIO
 
 from vocoder.errors import UsageError, VocoderError, VocoderWarning
 
 
 class _Stopped(BaseException):
     pass
+
+
+class _NotATerminal(io.TextIOWrapper):
+    def isatty(self) -> bool:
+        return False
+
+
+def prepare_stdout() -> None:
+    """On Windows a redirected stdout has a code page that lacks most letters, and NUL poses as a terminal."""
+    if not isinstance(sys.stdout, io.TextIOWrapper):
+        return
+    sys.stdout.reconfigure(errors="backslashreplace")
+    if sys.platform == "win32" and sys.stdout.isatty():
+        try:
+            os.get_terminal_size(sys.stdout.fileno())  # only a console has one
+        except OSError:
+            sys.stdout = _NotATerminal(sys.stdout.detach(), "utf-8", "backslashreplace")
 
 
 def say(message: str) -> None:
@@ -29,10 +49,13 @@ def print_json(result: object) -> None:
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
     """Aligned columns on stdout. Nothing is wrapped or cut, so that names can be copied."""
-    cells = [[str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip(), flush=True)
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print_row(row, widths)
+
+
+def print_row(row: Sequence[object], widths: Sequence[int], file: TextIO | None = None) -> None:
+    print("  ".join(map(str.ljust, map(str, row), widths)).rstrip(), file=file, flush=True)
 
 
 @contextmanager
@@ -52,7 +75,9 @@ def plain_messages() -> Iterator[None]:
             say("error: this machine ran out of memory. Close other programs, or use a smaller model.")
             sys.exit(1)
         except OSError as error:
-            say(f"error: {error.filename or 'stdin or stdout'}: {error.strerror or error}.")
+            # Windows reports a closed pipe like this. On other systems Typer ends as quietly.
+            if not (sys.platform == "win32" and error.errno == errno.EINVAL and not error.filename):
+                say(f"error: {error.filename or 'stdin or stdout'}: {error.strerror or error}.")
             sys.stdout = None  # or Python would try its buffer again at exit, and complain
             sys.exit(1)
 

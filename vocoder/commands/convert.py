@@ -158,6 +158,8 @@ def demo(
         wanted = result.destination.claim()
         [[mel]], model = result.blocks, lazy.get()
         # Decoded even if the file is there, since a second run is often to try another device.
+        if model.engine.gpu:  # its first decode also allocates memory and records commands
+            model.decode_features([mel])
         began = time.perf_counter()
         audio = model.decode_features([mel])
         elapsed, seconds = time.perf_counter() - began, len(audio[0]) / model.sample_rate

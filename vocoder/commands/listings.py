@@ -41,9 +41,17 @@ def devices(json: options.Json = False) -> None:
 
 
 def _why(best: "Capabilities", found: "list[Capabilities]") -> str:
-    if sum(gpu.kind == best.kind for gpu in found) > 1:
-        return f"no other {best.kind} GPU has more memory"
-    return f"it is the only {best.kind} GPU" + ("" if best.kind == "discrete" else ", and none is discrete")
+    from vocoder.runtime.devices import must_beat_cpu, visible
+
+    if len(visible(found)) < len(found):
+        reason = "it is the best GPU that CUDA_VISIBLE_DEVICES leaves"
+    elif sum(gpu.kind == best.kind and gpu.layered == best.layered for gpu in found) > 1:
+        reason = f"no other {best.kind} GPU has more memory"
+    else:
+        reason = f"it is the only {best.kind} GPU" + (
+            "" if best.kind == "discrete" else ", and none is discrete"
+        )
+    return reason + (". A model that runs faster on the CPU stays there" if must_beat_cpu(best) else "")
 
 
 def _cells(row: dict[str, Any], auto: str) -> list[str]:

@@ -66,13 +66,13 @@ def _residual_then_snake(x: Node) -> Node:
     return snake(layers.linear(x, weight(x.channels, x.channels)) + values(x.channels) + x)
 
 
-def _leaky_unit(x: Node, taps: int, dilation: int) -> Node:
+def leaky_unit(x: Node, taps: int, dilation: int) -> Node:
     first, second = values(2, x.channels, x.channels, taps, spread=(x.channels * taps) ** -0.5)
     y = layers.conv(x.leaky(0.1), first, dilation) + values(x.channels)
     return layers.conv(y.leaky(0.2), second) + values(x.channels) + x
 
 
-def _snake_unit(x: Node, depthwise: bool = False) -> Node:
+def snake_unit(x: Node, depthwise: bool = False) -> Node:
     inputs, filter_ = (1, layers.depthwise_conv) if depthwise else (x.channels, layers.conv)
     y = filter_(_gentle_snake(x, 0), weight(x.channels, inputs, 7), dilation=3) + values(x.channels)
     return layers.linear(_gentle_snake(y, 1), weight(x.channels, x.channels)) + x
@@ -81,7 +81,7 @@ def _snake_unit(x: Node, depthwise: bool = False) -> Node:
 def _wide_units(x: Node) -> Node:
     """Too wide for a workgroup."""
     x = layers.conv_transposed(x, weight(203, x.channels, 4).swapaxes(0, 1), stride=2, trim=1)
-    return _snake_unit(_snake_unit(x))
+    return snake_unit(snake_unit(x))
 
 
 def _gentle_snake(x: Node, which: int) -> Node:
@@ -178,11 +178,11 @@ CASES = (
     Case("convolution with residual, then snake", 43, 67, _residual_then_snake, on_matrices=True),
     Case("convolution of a mean, to audio", 21, 331, _mean_to_audio, on_matrices=True),
     Case("convolution times noise", 21, 67, _gated_noise, on_matrices=True),
-    *(Case("residual unit", 27, frames, lambda x: _leaky_unit(x, 7, 3)) for frames in (1, 523)),
-    Case("residual unit, undilated", 43, 131, lambda x: _leaky_unit(x, 3, 1)),
-    Case("residual unit with snakes", 43, 331, _snake_unit),
+    *(Case("residual unit", 27, frames, lambda x: leaky_unit(x, 7, 3)) for frames in (1, 523)),
+    Case("residual unit, undilated", 43, 131, lambda x: leaky_unit(x, 3, 1)),
+    Case("residual unit with snakes", 43, 331, snake_unit),
     Case("residual units, wide", 19, 23, _wide_units, on_matrices=True),
-    Case("residual unit, depthwise", 27, 331, lambda x: _gentle_snake(_snake_unit(x, depthwise=True), 0)),
+    Case("residual unit, depthwise", 27, 331, lambda x: _gentle_snake(snake_unit(x, depthwise=True), 0)),
     Case("filter", 13, 67, lambda x: layers.upsample(x, values(12))),
     Case("layer norm", 523, 11, _filtered_norm),
     Case("layer norm, adaptive", 43, 19, _adaptive_norm),

@@ -23,6 +23,7 @@ from vocoder.mel.resample import Resampler
 from vocoder.model import Vocoder
 
 _SILENCE_BLOCK = 1 << 20  # samples
+_HELD_OPEN = (5, 32)  # Windows's ERROR_ACCESS_DENIED and ERROR_SHARING_VIOLATION
 
 
 def fingerprint(*parts: object) -> str:
@@ -64,6 +65,13 @@ class Destination:
                     f"{self.path}: another program made this file meanwhile, so it was kept."
                 ) from None
             report(Skipped(self.path))
+        except VocoderError as error:
+            if self.replaces and getattr(error.__cause__, "winerror", None) in _HELD_OPEN:
+                raise VocoderError(
+                    f"{self.path}: it cannot be replaced, because another program has it open or it is "
+                    "read-only. Close that program, or choose another output."
+                ) from None
+            raise
 
     def _is_done(self) -> bool:
         path, task = self.path, self.task
