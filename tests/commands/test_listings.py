@@ -58,7 +58,7 @@ def test_auto_says_why_it_took_the_cpu(cli, tiny, save, monkeypatch):
     ("found", "auto", "reason"),
     [
         ([], "cpu", "no Vulkan device was found"),
-        ([replace(CARD, kind="software")], "cpu", "slower than NumPy"),
+        ([replace(CARD, kind="software")], "cpu", "slower than the CPU's own"),
         ([replace(CARD, kind="integrated"), CARD], "vulkan:1", "the only discrete GPU"),
         ([replace(CARD, kind="integrated")], "vulkan:0", "none is discrete"),
         ([CARD, replace(CARD, memory=9 << 30)], "vulkan:1", "no other discrete GPU has more memory"),

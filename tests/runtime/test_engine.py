@@ -163,7 +163,7 @@ def test_an_integrated_gpu_has_to_beat_the_cpu_once(folder, as_real_gpu, monkeyp
         return real(self, executor) + 100 * (f".{slowed}." in type(executor).__module__)
 
     monkeypatch.setattr("vocoder.runtime.engine.must_beat_cpu", lambda device: True)
-    monkeypatch.setattr(race, "WARM_SECONDS", 1e-9)
+    monkeypatch.setattr(race, "SECONDS", 1e-9)
     monkeypatch.setattr(race.Race, "_seconds", seconds)
     mel, expected = on_cpu(folder)
     for _ in range(2):

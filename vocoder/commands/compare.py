@@ -112,7 +112,7 @@ def _gpu_if_any(device: str | None, precision: str) -> Iterator["Gpu | None"]:
 def _where(gpu: "Gpu | None") -> dict[str, str]:
     return {
         "device": gpu.description if gpu else "cpu",
-        "driver": gpu.capabilities.driver if gpu else "NumPy",
+        "driver": gpu.capabilities.driver if gpu else "none",
     }
 
 

@@ -16,8 +16,7 @@ if TYPE_CHECKING:
 
 def devices(json: options.Json = False) -> None:
     """List the devices, and the one that `auto` picks."""
-    import numpy as np
-
+    from vocoder.executors.cpu import target
     from vocoder.runtime.devices import choose, list_devices
 
     found: list[Capabilities] = []
@@ -28,7 +27,7 @@ def devices(json: options.Json = False) -> None:
     except DeviceError as error:
         auto, reason = "cpu", str(error)
     rows: list[dict[str, Any]] = [{"device": f"vulkan:{i}", **asdict(gpu)} for i, gpu in enumerate(found)]
-    rows.append({"device": "cpu", "name": "NumPy", "kind": "cpu", "driver": f"NumPy {np.__version__}"})
+    rows.append({"device": "cpu", "name": target.NAME, "kind": "cpu", "driver": target.INSTRUCTIONS})
     override = os.environ.get("VOCODER_DEVICE") or None
     if json:
         print_json({"devices": rows, "auto": auto, "reason": reason, "VOCODER_DEVICE": override})

@@ -37,7 +37,9 @@ def choose(request: str, devices: Sequence[Capabilities]) -> int:
     if best is None or (request == "auto" and devices[best].kind == "software"):
         if len(allowed) < len(devices):
             raise DeviceError("CUDA_VISIBLE_DEVICES hides every GPU")
-        raise DeviceError("the only Vulkan driver is a software one, which is slower than NumPy")
+        raise DeviceError(
+            "the only Vulkan driver is a software one, which is slower than the CPU's own kernels"
+        )
     return best
 
 

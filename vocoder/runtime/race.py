@@ -9,7 +9,7 @@ from vocoder.executors.executor import Executor
 from vocoder.inputs.kind import InputKind
 
 FRAMES = 128
-WARM_SECONDS = 0.5  # clocks rise and buffers are made in this time. A run that is longer counts as it is
+SECONDS = 0.5  # for each side, in which its clock rises
 
 
 class Race:
@@ -33,8 +33,9 @@ class Race:
 
     def _seconds(self, executor: Executor) -> float:
         features = self._takes.example_features(FRAMES)
+        executor.run_clip(features)  # the first run also compiles and allocates
         times: list[float] = []
-        while sum(times) < WARM_SECONDS:
+        while sum(times) < SECONDS:
             start = time.perf_counter()
             executor.run_clip(features)
             times.append(time.perf_counter() - start)
