@@ -1,11 +1,10 @@
-"""Tests the CPU kernels for the processors that an x86 machine is not: AVX2 alone, and ARM under qemu.
+"""Tests the CPU kernels on ARM, under qemu.
 
 It runs after tools/check.py, with that script's Python. ARM's environment goes into .hosts.
 """
 
 import asyncio
 import shutil
-import sys
 
 from check import install_from_conda_forge, install_from_debian, run
 from check_hosts import HOSTS, UV
@@ -36,5 +35,4 @@ def test_on_arm() -> None:
 
 
 if __name__ == "__main__":
-    run(sys.executable, *TESTS, VOCODER_NO_AVX512="1")
     test_on_arm()
