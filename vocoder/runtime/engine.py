@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, get_args
 
 from vocoder.common.cores import MAX_THREADS, usable_cores
 from vocoder.errors import DeviceError, OutOfDeviceMemory, VocoderError, VocoderWarning
-from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.executor import Executor, PrecisionRequest
 from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph.context import Piece
@@ -22,6 +21,7 @@ from vocoder.runtime.devices import must_beat_cpu
 from vocoder.runtime.race import Race
 
 if TYPE_CHECKING:
+    from vocoder.executors.cpu.executor import CpuExecutor
     from vocoder.executors.vulkan.gpu import Gpu
 
 PROMISED_SNR = 40.0  # dB, with default settings
@@ -143,7 +143,9 @@ class Engine:
     def _may_use_cpu(self) -> bool:
         return self._asked_device == "auto" and self._asked_precision in ("auto", "fp32")
 
-    def _new_cpu(self) -> CpuExecutor | ReferenceExecutor:
+    def _new_cpu(self) -> "CpuExecutor | ReferenceExecutor":
+        from vocoder.executors.cpu.executor import CpuExecutor  # loads LLVM, which a GPU run is spared
+
         return (CpuExecutor if self._fused else ReferenceExecutor)(self.graph, self._threads)
 
     def _use_cpu(self) -> None:
