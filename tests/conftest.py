@@ -18,6 +18,7 @@ from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
 from vocoder.executors.vulkan.kernels import lowering
 from vocoder.graph.ops import AliasFreeSnake
 from vocoder.inputs.kind import InputOptions
+from vocoder.inputs.latents import Latents
 from vocoder.inputs.mels import Mels
 from vocoder.loading import catalog
 from vocoder.loading.definition import Definition
@@ -33,11 +34,17 @@ SMALL_MODELS = [name for name, case in CASES.items() if case["changes"] and "var
 MODEL_GROUPS = {
     "any_case": list(CASES),  # published models and variants too
     "small_model": SMALL_MODELS,  # one or more of every family
-    "streaming_model": [name for name in SMALL_MODELS if name != "wavtokenizer"],
+    "streaming_model": [name for name in SMALL_MODELS if name not in ("wavtokenizer", "styletts")],
     "small_codec": ["dac, odd", "snac", "vocos, encodec", "wavtokenizer"],
 }
+MODEL_GROUPS["plain_model"] = [
+    name for name in SMALL_MODELS if name not in ("styletts", "oobleck")
+]  # one input, mono
+MODEL_GROUPS["plain_streaming_model"] = [
+    name for name in MODEL_GROUPS["plain_model"] if name != "wavtokenizer"
+]
 MODEL_GROUPS["small_mel_model"] = [
-    name for name in SMALL_MODELS if not name.startswith(("dac", "snac", "vocos, encodec", "wavtokenizer"))
+    name for name in SMALL_MODELS if name not in (*MODEL_GROUPS["small_codec"], "styletts", "oobleck")
 ]
 
 
@@ -189,7 +196,9 @@ def upstream():
         takes, case, found = definition.architecture.takes, CASES[definition.name], []
         for index, frames in enumerate(case["lengths"]):
             if isinstance(takes, Mels):
-                features = arrays["mel"][: takes.bands, :frames]
+                features = dict(takes.example_features(frames))
+                if not isinstance(takes, Latents):
+                    features["mel"] = arrays["mel"][: takes.bands, :frames]
             else:
                 tokens = takes.example(frames)[: case["codebooks"][index] if "codebooks" in case else None]
                 features = takes.batch(tokens, InputOptions()).clips[0].read()

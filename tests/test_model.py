@@ -25,14 +25,14 @@ def start(request, monkeypatch):
 
 
 @pytest.fixture
-def model(start, define, small_model):
-    with start(define(small_model)) as started:
+def model(start, define, plain_model):
+    with start(define(plain_model)) as started:
         yield started
 
 
 @pytest.fixture
-def streamer(start, define, streaming_model):
-    with start(define(streaming_model)) as started:
+def streamer(start, define, plain_streaming_model):
+    with start(define(plain_streaming_model)) as started:
         yield started
 
 

@@ -5,10 +5,14 @@ docs/development.md lists the packages. HiFi-GAN has none of its own; matcha-tts
 
 import inspect
 import itertools
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from types import SimpleNamespace
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -24,7 +28,7 @@ from vocoder.graph.node import Features, Graph
 from vocoder.graph.ops import Noise
 
 Config = Mapping[str, Any]
-Input = Array | list[Array]  # a mel, tokens, or SNAC's levels
+Input = Array | list[Array]  # a mel, tokens, SNAC's levels, or frames and then the further inputs
 
 
 @dataclass(frozen=True)
@@ -235,11 +239,98 @@ def _snac(config: Config) -> Parts:
     return model, _Calling(model, lambda model, *levels: model.decode(list(levels))), torch.nn.Identity()
 
 
+def _hift(config: Config) -> Parts:
+    generator = without_package("chatterbox.models.s3gen.hifigan").HiFTGenerator
+    predictor = without_package("chatterbox.models.s3gen.f0_predictor").ConvRNNF0Predictor
+    arguments = {key: value for key, value in config["hift"].items() if key != "interpolated_phase"}
+    model = _folded(generator(**arguments | {"f0_predictor": predictor(**arguments.get("f0_predictor", {}))}))
+    return model, _Calling(model, lambda model, mel, source: model.decode(mel, source)), torch.nn.Identity()
+
+
+def kokoro_decoder(config: Config, **options: bool) -> torch.nn.Module:
+    """Its code fixes the width of the layers before the generator, so a narrow one gets new layers."""
+    code = without_package("kokoro.istftnet")
+    hidden, style, width = config["hidden_dim"], config["style_dim"], config.get("decoder_width", 1024)
+    model = code.Decoder(hidden, style, 80, **config["istftnet"], **options)
+    model.asr_res = torch.nn.Sequential(torch.nn.Conv1d(hidden, 64, 1))
+    model.encode = code.AdainResBlk1d(hidden + 2, width, style)
+    for index, out in enumerate([width] * 3 + [config["istftnet"]["upsample_initial_channel"]]):
+        model.decode[index] = code.AdainResBlk1d(width + 66, out, style, upsample=index == 3 or "none")
+    return model
+
+
+def _styletts(config: Config) -> Parts:
+    def call(model: torch.nn.Module, text, style, f0, energy, source) -> torch.Tensor:
+        with mock.patch.object(model.generator.stft, "transform", lambda _: source.chunk(2, dim=1)):
+            return model(text, f0[:, 0], energy[:, 0], style)
+
+    model = _folded(kokoro_decoder(config))
+    return model, _Calling(model, call), torch.nn.Identity()
+
+
+def xtts_generator(config: Config) -> torch.nn.Module:
+    ours = read_architecture(config, "XTTS")
+    blocks = "1", ours.block_dilations, ours.block_taps
+    sizes = ours.takes.bands, 1, *blocks, ours.upsample_sizes, ours.channels, ours.rates
+    speaker = {"cond_channels": ours.takes.vector_sizes["speaker"], "cond_in_each_up_layer": True}
+    generator = without_package(
+        "TTS.vocoder.models.hifigan_generator", "trainer", "trainer.io"
+    ).HifiganGenerator
+    return generator(*sizes, conv_post_bias=False, **speaker)
+
+
+def _xtts(config: Config) -> Parts:
+    model = _folded(xtts_generator(config))
+    return (
+        model,
+        _Calling(model, lambda model, z, speaker: model(z, speaker[:, :, None])),
+        torch.nn.Identity(),
+    )
+
+
+def _indextts(config: Config) -> Parts:
+    from bigvgan import AttrDict
+    from indextts.BigVGAN.models import BigVGAN
+
+    usual = {"feat_upsample": False, "cond_d_vector_in_each_upsampling_layer": True, "num_mels": 100}
+    model = _folded(BigVGAN(AttrDict(usual | config["bigvgan"])))
+    model.speaker_encoder = _Calling(torch.nn.Identity(), lambda _, speaker, lens: speaker[:, None])
+    return model, _Calling(model, lambda model, z, speaker: model(z.mT, speaker)[0]), torch.nn.Identity()
+
+
+def _oobleck(config: Config) -> Parts:
+    from diffusers import AutoencoderOobleck
+
+    model = _folded(AutoencoderOobleck(**config))
+    del model.encoder
+    return model, model.decoder, torch.nn.Identity()
+
+
+def without_package(name: str, *unused: str) -> Any:
+    """Imports a module without its packages' `__init__`, which would load a whole TTS system.
+
+    The `unused` modules that it imports need not be installed.
+    """
+    top, *inner, _ = name.split(".")
+    folder = Path(
+        sys.modules[top].__path__[0] if top in sys.modules else find_spec(top).submodule_search_locations[0]
+    )
+    for depth in range(len(inner) + 1):
+        package = sys.modules.setdefault(own := ".".join([top, *inner[:depth]]), ModuleType(own))
+        package.__path__ = [str(folder.joinpath(*inner[:depth]))]
+    sys.modules.update({own: mock.MagicMock() for own in unused})
+    return import_module(name)
+
+
 def _decoder_alone(model: torch.nn.Module) -> torch.nn.Module:
     """DAC or SNAC without what only encoding uses, and with weight norm folded."""
     del model.encoder
     for quantizer in model.quantizer.quantizers:
         del quantizer.in_proj
+    return _folded(model)
+
+
+def _folded(model: torch.nn.Module) -> torch.nn.Module:
     for module in list(model.modules()):
         if parametrize.is_parametrized(module):
             parametrize.remove_parametrizations(module, "weight")
@@ -260,4 +351,9 @@ _BUILDERS: dict[str, Callable[..., Parts]] = {
     "Dac": _dac,
     "TransformersDac": _transformers_dac,
     "Snac": _snac,
+    "Hift": _hift,
+    "StyleTts": _styletts,
+    "Xtts": _xtts,
+    "IndexTts": _indextts,
+    "Oobleck": _oobleck,
 }

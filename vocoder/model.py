@@ -14,6 +14,7 @@ from vocoder.errors import VocoderError
 from vocoder.executors.executor import PrecisionRequest
 from vocoder.graph.context import Piece
 from vocoder.graph.node import Features
+from vocoder.inputs.harmonics import SourcedGraph
 from vocoder.inputs.kind import InputOptions, Layout
 from vocoder.loading.definition import Definition, ModelSource
 from vocoder.mel.extract import extract
@@ -21,7 +22,8 @@ from vocoder.mel.plausibility import MelScale
 from vocoder.mel.recipe import MelRecipe
 from vocoder.runtime.devices import device_request, open_gpu
 from vocoder.runtime.engine import Engine, check_precision, check_threads
-from vocoder.runtime.stream import Stream, as_returned
+from vocoder.runtime.source import SourcedStream, SourceMaker
+from vocoder.runtime.stream import FeatureStream, Stream, as_returned
 
 
 class Vocoder:
@@ -33,6 +35,8 @@ class Vocoder:
         self.hop, self.channels = self.takes.hop, definition.graph.output.channels
         self.engine = engine
         self._architecture = definition.architecture
+        sourced = isinstance(definition.graph, SourcedGraph)
+        self._source = SourceMaker(definition, engine.threads) if sourced else None
 
     @classmethod
     def load(
@@ -210,15 +214,21 @@ class Vocoder:
     ) -> Stream:
         if not self.streams:
             raise VocoderError(
-                f"{self.name}: this model cannot stream. Its attention and normalisation span the clip, "
+                f"{self.name}: this model cannot stream. Its attention or normalisation spans the clip, "
                 "so no sample is final before the last frame. Collect the frames and call decode."
             )
         options = InputOptions(mel_scale=mel_scale, seed=seed, inputs=self._known(inputs))
-        return Stream(self.engine, self.takes.feed(options))
+        return Stream(self.feature_stream(), self.takes.feed(options))
+
+    def feature_stream(self) -> FeatureStream:
+        """As `stream`, for blocks that `takes` has read."""
+        return SourcedStream(self.engine, self._source) if self._source else FeatureStream(self.engine)
 
     def close(self) -> None:
         """Frees the device."""
         self.engine.close()
+        if self._source:
+            self._source.close()
 
     def __repr__(self) -> str:
         rate = f"{self.takes.known_rate} Hz" if self.takes.known_rate else "an unknown rate"
@@ -232,8 +242,8 @@ class Vocoder:
         self.close()
 
     def _known(self, inputs: Mapping[str, object] | None) -> Mapping[str, object] | None:
-        if inputs and (unknown := inputs.keys() - self.takes.vector_sizes.keys()):
-            takes = ", ".join(self.takes.vector_sizes) or "none"
+        if inputs and (unknown := inputs.keys() - self.takes.further_inputs):
+            takes = ", ".join(self.takes.further_inputs) or "none"
             raise VocoderError(f"{self.name} has no input `{min(unknown)}`. Its further inputs: {takes}.")
         return inputs
 
@@ -242,6 +252,8 @@ class Vocoder:
         frames = self.engine.graph.frames(features)
         if (end := self.samples(frames)) < len(out):
             out[end:] = 0
+        if self._source:
+            features = self._source.completed(features, name)
         return Piece(features, frames, 0, out[:end], name)
 
     def _explained(self, error: MemoryError) -> Exception:

@@ -18,6 +18,14 @@ def seeded():
 
 
 @pytest.fixture
+def no_gradients():
+    import torch
+
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
 def enliven():
     """Default initialisation gives near-silence, on which a wrong decoder would pass."""
     import torch

@@ -1,6 +1,5 @@
 import copy
 import io
-from unittest import mock
 
 import pytest
 import torch
@@ -11,33 +10,15 @@ from matcha.hifigan.denoiser import Denoiser
 from snac import SNAC
 from vocos import Vocos, heads, models
 
+from tests.adapters.swaps import assert_same, assert_swaps
 from vocoder import Vocoder, VocoderError, accelerate
-from vocoder.common.arrays import snr
 from vocoder.loading import catalog
 
-
-@pytest.fixture(autouse=True)
-def no_gradients():
-    with torch.no_grad():
-        yield
+pytestmark = pytest.mark.usefixtures("no_gradients")
 
 
 def mel(bands=80, frames=21, batch=2):
     return torch.randn(batch, bands, frames, generator=torch.Generator().manual_seed(1)) * 2 - 4
-
-
-def assert_swaps(module, call, limit=70, **options):
-    """Also that vocoder did the work."""
-    expected, fast = call(module), accelerate(module, **{"device": "cpu"} | options)
-    with mock.patch.object(Vocoder, "decode_into", autospec=True, side_effect=Vocoder.decode_into) as decode:
-        assert_same(expected, call(fast), limit)
-    assert decode.called and isinstance(fast, type(module))
-    return fast
-
-
-def assert_same(expected, audio, limit=70):
-    assert (audio.shape, audio.dtype, audio.device) == (expected.shape, expected.dtype, expected.device)
-    assert expected.float().std() > 1e-3 and snr(expected.float().numpy(), audio.float().numpy()) >= limit
 
 
 @pytest.mark.parametrize("folded", [False, True])

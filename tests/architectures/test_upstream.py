@@ -15,7 +15,7 @@ from vocoder.graph.rules import fuse
 def assert_matches(opened, pairs, limit):
     with opened as executor:
         for features, expected in pairs:
-            audio = executor.run_clip(features)[:, 0]
+            audio = executor.run_clip(features).T.ravel()
             assert audio.shape == expected.shape
             assert snr(expected, audio) >= limit
 

@@ -235,7 +235,7 @@ def ones(*shape):
     ("build", "message"),
     [
         (lambda x: x + graph_input(4, "signal", rate=2), "different numbers of rows"),
-        (lambda x: x + layers.repeat_edges(x, 1), "different numbers of rows"),
+        (lambda x: x + layers.pad(x, 1, 1, "repeat"), "different numbers of rows"),
         (lambda x: x + graph_input(3, "other"), "different numbers of channels"),
         (lambda x: x + graph_input(4), "same name"),
         (lambda x: layers.strided_conv(x, ones(1, 4, 2), 2, 0), "stride of 2 does not divide"),

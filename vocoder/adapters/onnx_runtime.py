@@ -19,6 +19,7 @@ class Session:
 
     def __init__(self, model: OnnxModel, vocoder: Vocoder, options: Mapping[str, Any]) -> None:
         self.vocoder = vocoder
+        self._model_path = str(model.file.path)  # ONNX Runtime's sessions have it, and kokoro-onnx reads it
         self._inputs, [self._audio], self._axes = model.inputs, model.outputs, model.audio_axes
         self._outputs = {
             value.name: [
@@ -38,7 +39,7 @@ class Session:
         values = dict(zip(self._front_outputs, self._front.run(None, input_feed, run_options), strict=True))
         inputs = {name: values[value] for name, value in self._inputs.items()}
         audio = self.vocoder.decode(inputs.pop("mel"), inputs=inputs, layout="bands-first", mel_scale="as-is")
-        values[self._audio] = audio.reshape(len(audio), *[1] * (self._axes - 2), -1)
+        values[self._audio] = audio.reshape(*[len(audio), *[1] * self._axes][: self._axes - 1], -1)
         return [values[name] for name in output_names or self._outputs]
 
     def get_outputs(self) -> list[Any]:

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 import torch
 
-from vocoder.adapters.pytorch_decoder import Decoder, Variant, find_decoder
+from vocoder.adapters.pytorch_decoder import Decoder, Variant
+from vocoder.adapters.pytorch_families import find_decoder
 from vocoder.errors import DeviceError
 from vocoder.executors.executor import PrecisionRequest
 from vocoder.model import Vocoder

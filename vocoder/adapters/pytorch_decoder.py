@@ -1,4 +1,4 @@
-"""The decoder inside a PyTorch module: where it is, how it is called, and the proof that ours equals it."""
+"""The decoder inside a PyTorch module: how it is called, and the proof that ours equals it."""
 
 import copy
 import re
@@ -18,19 +18,6 @@ from vocoder.loading.proof import Result, prove
 from vocoder.loading.structure import A_FORK, Structure
 from vocoder.model import Vocoder
 
-# A layer that only this kind of decoder has. What comes before it in a name is the decoder's place.
-_MARKS = {
-    "generator": r"resblocks\.0\.convs1?\.0\.",
-    "vocos": r"backbone\.convnext\.0\.dwconv\.",
-    "snake": r"(model\.\d+\.block\.0\.alpha|block\.0\.conv_t1\.)",
-}
-_RATES = (
-    "h.sampling_rate",
-    "config.sampling_rate",
-    "sample_rate",
-    "sampling_rate",
-    "feature_extractor.mel_spec.sample_rate",
-)
 _SPEAKERS = ("g", "global_conditioning")
 _LAYERS = (torch.nn.Conv1d, torch.nn.ConvTranspose1d, torch.nn.Linear, torch.nn.LayerNorm, torch.nn.GroupNorm)
 
@@ -44,42 +31,15 @@ class Variant(NamedTuple):
 
 class Call(NamedTuple):
     x: Any
-    speaker: Any
-    variant: Variant
-
-
-def find_decoder(module: Any) -> tuple[list[str], "Decoder"]:
-    """Also returns the names that lead to it."""
-    if not isinstance(module, torch.nn.Module):
-        raise VocoderError(f"accelerate takes a torch.nn.Module, not a {type(module).__name__}.")
-    names = [name for name, _ in module.named_parameters()]
-    places = {
-        found[1]: kind
-        for kind, mark in _MARKS.items()
-        for name in names
-        if (found := re.match(rf"(|.*?\.){mark}", name))
-    }
-    if len(places) != 1:
-        raise VocoderError(
-            f"{type(module).__name__} holds several decoders, at {', '.join(places)}. Pass one of them."
-            if places
-            else f"{type(module).__name__} holds no decoder of "
-            "BigVGAN, HiFi-GAN, VITS, Vocos, WavTokenizer, DAC or SNAC."
-        )
-    [(place, kind)] = places.items()
-    path = place.split(".")[:-1]
-    owners = [
-        _attributes(module.get_submodule(".".join(path[:depth]))) for depth in range(len(path), -1, -1)
-    ][:2]
-    rate = next((owner[key] for owner in owners for key in _RATES if isinstance(owner.get(key), int)), None)
-    return path, Decoder(type(module).__name__, module.get_submodule(".".join(path)), kind, rate)
+    inputs: dict[str, Any]  # the further ones, by our names
+    variant: Variant = Variant()
 
 
 @dataclass
 class Decoder:
     name: str
     module: Any
-    kind: str  # one of _MARKS
+    kind: str  # "generator", "vocos" or "snake"
     sample_rate: int | None
 
     def __post_init__(self) -> None:
@@ -91,7 +51,7 @@ class Decoder:
         self._takes_codes = hasattr(self.module, "encoder_model")
         floats: Layout = "frames-first" if hasattr(self.module, "mean") else "bands-first"
         self._layout: Layout = "batch-first" if self._takes_codes else floats
-        self._has_speaker = hasattr(self.module, "cond")
+        self._has_speaker = hasattr(self.module, "cond") or hasattr(self.module, "cond_layer")
         self._has_bandwidth = self.kind == "vocos" and hasattr(self.module.backbone.norm, "scale")
         self._example: Any = None  # of the original's result, from the proof
 
@@ -115,7 +75,20 @@ class Decoder:
             usual = usual and self._has_speaker and speaker.ndim == 3 and speaker.shape[2] == 1
         if further or not usual or not torch.is_tensor(x) or x.ndim not in (2, 3) or not x.numel():
             return None
-        return Call(x, speaker, Variant(speaker is not None or not self._has_speaker, int(bandwidth or 0)))
+        if speaker is None:
+            needs_one = hasattr(self.module, "cond_layer")
+            return None if needs_one else Call(x, {}, Variant(not self._has_speaker, int(bandwidth or 0)))
+        # Adding the speaker gives a lone clip a batch axis.
+        return Call(x if x.ndim == 3 else x[None], {"speaker": speaker})
+
+    def call_twin(self, twin: Any, variant: Variant, inputs: dict[str, Any]) -> Any:
+        """Gives a copy of the module these inputs of our graph, and returns its audio."""
+        x = inputs["tokens"].long() if self._takes_codes else inputs["mel"]
+        arguments = [x.mT if self._layout == "frames-first" else x]
+        arguments += [inputs["speaker"]] if "speaker" in inputs else []
+        picks_norm = self._has_bandwidth and not self._takes_codes
+        named = {"bandwidth_id": torch.tensor([variant.bandwidth], device="cpu")} if picks_norm else {}
+        return getattr(twin, self.method)(*arguments, **named)
 
     def run(self, vocoder: Vocoder, call: Call) -> Any:
         x, example, made = call.x, _audio_of(self._example), []
@@ -125,12 +98,13 @@ class Decoder:
             return made[0].numpy()
 
         # As in the original, the noise is new in each call, and follows PyTorch's seed.
-        seed = int(torch.randint(1 << 62, (), device="cpu")) if vocoder.takes.takes_seed else 0
-        inputs = None if call.speaker is None else {"speaker": call.speaker}
+        draws = vocoder.takes.takes_seed and "source" not in call.inputs
+        seed = int(torch.randint(1 << 62, (), device="cpu")) if draws else 0
+        inputs = {name: _downloaded(values) for name, values in call.inputs.items()}
         options = InputOptions(self._layout, "as-is", seed, inputs=inputs, check_finite=False)
         *batch, samples = vocoder.decode_into(allocate, _downloaded(x), options).shape
-        audio = made[0].view(*batch, *[1] * (example.ndim - 2), samples)
-        audio = audio.to(x.device, non_blocking=x.is_cuda).to(self._result_type(x))
+        audio = made[0].to(x.device, non_blocking=x.is_cuda).to(self._result_type(x)).mT.contiguous()
+        audio = audio.view(*batch, *[1] * (example.ndim - 2 - (vocoder.channels > 1)), samples)
         return audio if example is self._example else type(self._example)(audio_values=audio)
 
     def define(self, variant: Variant) -> Definition:
@@ -164,7 +138,7 @@ class Decoder:
         settings: dict[str, Any] = {"sample_rate": self.sample_rate} if self.sample_rate else {}
         if self._has_bandwidth:
             settings["latents.bandwidth_id"] = variant.bandwidth
-        attributes = {self._prefix + name: value for name, value in _attributes(self.module).items()}
+        attributes = {self._prefix + name: value for name, value in plain_attributes(self.module).items()}
         return Structure(self.name, tensors, attributes).architecture(settings)
 
     def _run_twin(self, twin: Any, variant: Variant, inputs: dict[str, Array], noise: list[Floats]) -> Result:
@@ -176,15 +150,7 @@ class Decoder:
         for name, layer in twin.named_modules():
             if isinstance(layer, _LAYERS):
                 layer.register_forward_hook(lambda _, __, output, name=name: keep(name, output))
-        x = (
-            torch.from_numpy(inputs["tokens"]).long()
-            if self._takes_codes
-            else torch.from_numpy(inputs["mel"])
-        )
-        arguments = [x.mT if self._layout == "frames-first" else x]
-        arguments += [torch.from_numpy(inputs["speaker"])] if "speaker" in inputs else []
-        picks_norm = self._has_bandwidth and not self._takes_codes
-        named = {"bandwidth_id": torch.tensor([variant.bandwidth], device="cpu")} if picks_norm else {}
+        tensors = {name: torch.from_numpy(x) for name, x in inputs.items()}
         try:
             with (
                 torch.inference_mode(),
@@ -192,8 +158,10 @@ class Decoder:
                 torch.random.fork_rng(devices=[]),
                 _Drawing(iter(noise)),
             ):
-                self._example = getattr(twin, self.method)(*arguments, **named)
+                self._example = self.call_twin(twin, variant, tensors)
                 return Result(_audio_of(self._example).numpy(), layers)
+        except VocoderError:
+            raise
         except Exception as error:  # whatever the module's own code raises
             raise VocoderError(
                 f"{self.name}: a copy of it fails on the CPU ({error!r:.300}), so we cannot prove that ours "
@@ -248,7 +216,7 @@ def _on_cpu_in_fp32(module: Any, parts: list[Any]) -> Any:
     return twin
 
 
-def _attributes(module: Any) -> dict[str, Any]:
+def plain_attributes(module: Any) -> dict[str, Any]:
     """The plain values that the module's layers and its config hold, by dotted name."""
     holders = {f"{name}." if name else "": vars(layer) for name, layer in module.named_modules()}
     for name in ("h", "config"):

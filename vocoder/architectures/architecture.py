@@ -42,8 +42,11 @@ class Architecture(ABC):
             )
         return self.takes.recipe
 
+    def graph(self, output: Node, weights: Weights) -> Graph:
+        return Graph(output)
+
     def build(self, weights: Weights) -> Graph:
         """The graph of primitive ops. Every tensor in `weights` must have a place in it."""
-        graph = Graph(self.forward(self.takes.node(), weights))
+        graph = self.graph(self.forward(self.takes.node(), weights), weights)
         weights.check_all_used()
         return graph

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from vocoder.architectures.mel_settings import read_sample_rate
 from vocoder.architectures.settings import MAX_CHANNELS, MAX_CODEBOOKS, MAX_TAPS, Settings
-from vocoder.architectures.snake_decoder import DILATIONS, SnakeDecoder, read_latent
+from vocoder.architectures.snake_decoder import SnakeDecoder, read_latent
 from vocoder.architectures.weights import Weights
 from vocoder.graph.node import Node
 from vocoder.inputs.codebooks import Codebooks
@@ -68,11 +68,4 @@ class TransformersDac(Dac):
         )
 
     def names(self) -> Iterator[str]:
-        yield "decoder.conv1"
-        for stage in (f"decoder.block.{index}" for index in range(len(self.rates))):
-            yield from (f"{stage}.snake1", f"{stage}.conv_t1")
-            for unit in range(1, len(DILATIONS) + 1):
-                yield from (
-                    f"{stage}.res_unit{unit}.{part}" for part in ("snake1", "conv1", "snake2", "conv2")
-                )
-        yield from ("decoder.snake1", "decoder.conv2")
+        return self.ported_names()

@@ -17,19 +17,24 @@ from vocoder.architectures.hifigan import (
     TransformersVits,
     Vits,
 )
+from vocoder.architectures.hift import Hift
 from vocoder.architectures.mel_settings import OUR_NAMES
+from vocoder.architectures.oobleck import Oobleck
 from vocoder.architectures.settings import Settings
 from vocoder.architectures.snac import Snac
+from vocoder.architectures.speakers import IndexTts, Xtts
+from vocoder.architectures.styletts import StyleTts
 from vocoder.architectures.vocos import Vocos, VocosEncodec, model_settings
 from vocoder.architectures.wavtokenizer import TransformersWavTokenizer, WavTokenizer
 
+FAMILIES = "BigVGAN, HiFi-GAN, VITS, Vocos, HiFT, StyleTTS 2, WavTokenizer, DAC, SNAC or Oobleck"
 # Every setting of these codecs has a default, so any of their own marks a config.
 _SNAC_KEYS = ("vq_strides", "attn_window_size", "depthwise")
 _DAC_KEYS = ("decoder_rates", "decoder_dim", "n_codebooks")
 _WAVTOKENIZER_KEYS = ("vq_bins", "num_quantizers", "dowmsamples")  # upstream's spelling
 _UNSUPPORTED = {
-    "gen_istft_n_fft": "an iSTFTNet vocoder",
-    "istft_params": "a HiFT vocoder",
+    "gen_istft_n_fft": "an iSTFTNet vocoder without StyleTTS 2's decoder",
+    "istft_params": "a HiFT vocoder with its settings outside a section `hift`",
     "tts_conf": "a whole TTS model of ESPnet",
     "model_args": "a whole TTS model of Coqui TTS",
 }
@@ -78,7 +83,7 @@ def _set(values: dict[str, Any], path: str, value: Any) -> None:
 def _refuse_other_code(settings: Settings) -> None:
     """Refuses a config that tells of a model which would load, but compute something else."""
     for key, model in _UNSUPPORTED.items():
-        if key in settings:
+        if key in settings and settings.values.get("model") != "xtts":
             settings.refuse(f"this is {model}, which is not supported")
     for key in _INCLUDES:
         if settings.get(key, None):
@@ -106,6 +111,18 @@ def _family(settings: Settings) -> Architecture:
     kind, training = settings.get("model_type", None), settings.values.get("model")
     if "backbone" in settings or (isinstance(training, Mapping) and "init_args" in training):
         return _vocos_relative(model_settings(settings))(model_settings(settings))
+    if "hift" in settings:
+        return Hift(settings)
+    if "istftnet" in settings:
+        return StyleTts(settings, settings.section("istftnet"))
+    if isinstance(styled := settings.values.get("model_params"), Mapping) and "style_dim" in styled:
+        return StyleTts(settings.section("model_params"), settings.section("model_params").section("decoder"))
+    if training == "xtts":
+        return Xtts(settings.section("model_args"))
+    if isinstance(settings.values.get("bigvgan"), Mapping):
+        return IndexTts(settings.section("bigvgan"))
+    if "channel_multiples" in settings:
+        return Oobleck(settings)
     if kind == "wavtokenizer":
         return TransformersWavTokenizer(settings)
     if kind == "dac":
@@ -139,10 +156,7 @@ def _family(settings: Settings) -> Architecture:
     if "activation" in settings or "snake_logscale" in settings:
         return BigVgan(settings)
     if "upsample_rates" not in settings:
-        settings.refuse(
-            "this is not a config of BigVGAN, HiFi-GAN, VITS, Vocos, WavTokenizer, DAC or SNAC. "
-            "Name the right one with --config"
-        )
+        settings.refuse(f"this is not a config of {FAMILIES}. Name the right one with --config")
     return HifiGan(settings)
 
 

@@ -1,19 +1,21 @@
 """The upsampling generator that HiFi-GAN introduced and BigVGAN keeps."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import reduce
 
+from vocoder.architectures import modules
 from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.mel_settings import mel_keys, read_mels, read_sample_rate
 from vocoder.architectures.settings import MAX_CHANNELS, MAX_TAPS, Settings, checked_hop
 from vocoder.architectures.weights import Weights
 from vocoder.graph import layers
-from vocoder.graph.node import Node
+from vocoder.graph.node import Node, vector_input
 from vocoder.graph.stencil import Edge
 from vocoder.inputs.mels import Mels
 
 MAX_DILATION = 256
-_AUTHORS_MEL = {
+AUTHORS_MEL = {
     "scale": "slaney",
     "norm": "area",
     "padding": "same",
@@ -30,6 +32,9 @@ class Generator(Architecture):
     channels_key, dilations_key = "upsample_initial_channel", "resblock_dilation_sizes"
     usual_final_bias = True
     edge: Edge = "zero"
+    head_hop = 1  # samples for each row of the last stage
+    speaker_layer = "cond"
+    speaker_in_stages = False
 
     def __init__(self, settings: Settings) -> None:
         self.channels = settings.integer(self.channels_key, MAX_CHANNELS)
@@ -42,7 +47,7 @@ class Generator(Architecture):
         self.final_bias = settings.flag("use_bias_at_final", self.usual_final_bias)
         if fault := self._fault():
             settings.refuse(f"{fault}. Correct the config")
-        self.hop = checked_hop(settings, self.channels, self.rates)
+        self.hop = checked_hop(settings, self.channels, self.rates) * self.head_hop
         self.exact_length = self.read_exact_length(settings)
         self.takes = self.read_input(settings)
 
@@ -66,7 +71,7 @@ class Generator(Architecture):
         stated = mel_keys(settings)
         settings.read.update(stated)
         # Projects that leave the mel out of the config make it with code of their own.
-        convention = _AUTHORS_MEL if "n_fft" in stated else {}
+        convention = AUTHORS_MEL if "n_fft" in stated else {}
         return read_mels(settings, stated, convention, read_sample_rate(settings, stated), self.hop)
 
     @abstractmethod
@@ -76,26 +81,34 @@ class Generator(Architecture):
     def upsample(self, x: Node, weights: Weights, stage: int) -> Node: ...
 
     def forward(self, x: Node, weights: Weights) -> Node:
-        x = self.opening(x, weights)
-        count = len(self.block_taps)
+        x = self.conv(x, weights, "conv_pre", self.channels, 7)
+        size = self.takes.vector_sizes.get("speaker")
+        speaker = vector_input(size, "speaker") if size else None
+        if speaker:
+            x = x + modules.conv(speaker, weights, self.speaker_layer, x.channels, 1)
         for stage in range(len(self.rates)):
             x = self.upsample(x, weights, stage)
-            blocks = [self.block(x, weights, f"resblocks.{stage * count + j}", j) for j in range(count)]
-            x = reduce(Node.__add__, blocks) * (1 / count) if count > 1 else blocks[0]
+            if speaker and self.speaker_in_stages:
+                x = x + modules.conv(speaker, weights, f"conds.{stage}", x.channels, 1)
+            x = self.blocks(x, weights, "resblocks", stage)
         x = self.activate(x, weights, "activation_post")
         x = self.conv(x, weights, "conv_post", self.audio_channels, 7, bias=self.final_bias)
         return x.unary("tanh" if self.final_tanh else "clamp")
 
-    def opening(self, x: Node, weights: Weights) -> Node:
-        return self.conv(x, weights, "conv_pre", self.channels, 7)
+    def blocks(self, x: Node, weights: Weights, name: str, stage: int) -> Node:
+        count = len(self.block_taps)
+        blocks = [
+            self.block(x, weights, f"{name}.{stage * count + j}", self.block_taps[j], self.block_dilations[j])
+            for j in range(count)
+        ]
+        return reduce(Node.__add__, blocks) * (1 / count) if count > 1 else blocks[0]
 
     def stored_name(self, layer: str) -> str:
         """What the checkpoint calls the layer that has this name in the authors' code."""
         return layer
 
-    def block(self, x: Node, weights: Weights, name: str, index: int) -> Node:
-        taps = self.block_taps[index]
-        for m, dilation in enumerate(self.block_dilations[index]):
+    def block(self, x: Node, weights: Weights, name: str, taps: int, dilations: Sequence[int]) -> Node:
+        for m, dilation in enumerate(dilations):
             # The authors' blocks have three units, or two of type 2, however many dilations a config lists.
             first = f"{name}.convs1.{m}" if self.block_type == "1" else f"{name}.convs.{m}"
             if m == (3 if self.block_type == "1" else 2) and not weights.has(self.stored_name(first)):

@@ -8,7 +8,7 @@ from vocoder.architectures.mel_settings import mel_keys, read_mels, read_sample_
 from vocoder.architectures.settings import MAX_CHANNELS, Settings
 from vocoder.architectures.weights import Weights
 from vocoder.graph import layers
-from vocoder.graph.node import Node, vector_input
+from vocoder.graph.node import Node
 from vocoder.inputs.latents import Latents
 from vocoder.inputs.mels import Mels
 
@@ -108,7 +108,7 @@ class SpeechBrainHifiGan(HifiGan):
         return settings.choice("resblock_type", ("1", "2"))
 
     def forward(self, x: Node, weights: Weights) -> Node:
-        return super().forward(layers.repeat_edges(x, self.padding), weights)
+        return super().forward(layers.pad(x, self.padding, self.padding, "repeat"), weights)
 
 
 class CoquiHifiGan(HifiGan):
@@ -131,7 +131,7 @@ class CoquiHifiGan(HifiGan):
         return settings.choice("resblock_type", ("1", "2"))
 
     def forward(self, x: Node, weights: Weights) -> Node:
-        return super().forward(layers.repeat_edges(x, self.padding), weights)
+        return super().forward(layers.pad(x, self.padding, self.padding, "repeat"), weights)
 
 
 class EspnetHifiGan(HifiGan):
@@ -187,13 +187,6 @@ class Vits(HifiGan):
         rate = read_sample_rate(self._config, self._config.section("data", {}).values)
         channels = settings.integer(self.latents_key, MAX_CHANNELS)
         return Latents(rate, self.hop, channels, vectors={"speaker": speaker} if speaker else {})
-
-    def opening(self, x: Node, weights: Weights) -> Node:
-        x = super().opening(x, weights)
-        if size := self.takes.vector_sizes.get("speaker"):
-            shift = layers.conv(vector_input(size, "speaker"), weights.kernel("cond", x.channels, size, 1))
-            x = x + (shift.named("cond") + weights.take("cond.bias", x.channels))
-        return x
 
 
 class TransformersVits(Vits):

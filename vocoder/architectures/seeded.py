@@ -20,7 +20,8 @@ _DECODER_UPSAMPLER = r"^decoder\.model\.\d+\.block\.1$|conv_t1$"
 # The first pattern that fits a tensor's name gives the centre and half-width of its uniform values.
 _VECTORS = (
     (_DECODER_ALPHA, 1.0, 0.7),
-    (r"(alpha|beta)$", 0.5, 0.4),
+    (r"(alpha|beta|alpha\d\.\d)$", 0.5, 0.4),
+    (r"classifier\.bias$", 120.0, 0.0),  # a pitch, in Hz
     (r"(norm\d?\.weight|pos_net\.5\.weight|scale\.weight|^scale)$", 1.0, 0.3),
     (r"^mean$", -2.0, 0.5),
     (r"^conv_post", 0.0, 0.02),
@@ -33,9 +34,12 @@ _VECTORS = (
 # The same for how much a layer amplifies its input.
 _GAINS = (
     (r"^conv_pre|embed$", 0.2),
-    (r"^cond$", 0.5),
+    (r"^(cond|cond_layer|conds\.\d)$|\.fc$", 0.5),
+    (r"^F0_conv", 0.01),
+    (r"classifier$", 20.0),
+    (r"^source_downs", 4.0),
     (r"^(ups|upsampler)\.\d+(\.conv)?$", 1.6),  # HiFi-GAN's make up for the leaky ReLU before them
-    (r"^resblocks", 0.45),
+    (r"^(generator\.|source_)?resblocks|noise_res", 0.45),
     (r"^conv_post", 0.1),
     (r"out_proj$", 0.4),
     (_DECODER_UPSAMPLER, 0.8),
@@ -59,8 +63,10 @@ class SeededWeights(Weights):
 
     def take(self, name: str, *shape: int) -> Floats:
         if name not in self.made:
-            self.made[name] = _vector(name, shape).astype(np.float32).reshape(shape)
-            if re.search(_DECODER_ALPHA, name):
+            # An alpha beside a beta is a logarithm, and gets a beta's range.
+            like = twin if (twin := name.replace("alpha", "beta")) in self.made else name
+            self.made[name] = _vector(name, like, shape).astype(np.float32).reshape(shape)
+            if re.search(_DECODER_ALPHA, like):
                 self.made[name] *= np.resize(self._alpha_factors, shape)
         return self.made[name]
 
@@ -69,9 +75,11 @@ class SeededWeights(Weights):
 
     def kernel(self, layer: str, *shape: int) -> Floats:
         gain = next(gain for pattern, gain in _GAINS if re.search(pattern, layer))
-        if shape[0] == 1 and layer.startswith("decoder"):
+        if shape[0] <= 2 and layer.startswith("decoder"):
             gain = 0.15  # the last layer, whose tanh should not saturate
-        if re.search(f"^ups|{_DECODER_UPSAMPLER}", layer):
+        if layer.endswith("conv_post") and shape[0] > 8:
+            gain = 0.7  # it makes a spectrum, and a flat one would be nearly silent
+        if re.search(f"^(generator.)?ups|{_DECODER_UPSAMPLER}", layer):
             gain *= math.sqrt(shape[2] / 4)  # axis 0 is the input here, and two taps meet in each output
         gains = gain * (1 + 0.3 * _uniform(f"{layer}.gain", shape[:1]))
         if layer.startswith("head"):
@@ -82,7 +90,7 @@ class SeededWeights(Weights):
         return weight
 
 
-def _vector(name: str, shape: tuple[int, ...]) -> Floats:
+def _vector(name: str, like: str, shape: tuple[int, ...]) -> Floats:
     size = shape[-1]
     if name.endswith("filter"):
         lowpass = np.kaiser(size, 4.6638) * np.sinc((np.arange(size) - (size - 1) / 2) / 2)
@@ -91,7 +99,7 @@ def _vector(name: str, shape: tuple[int, ...]) -> Floats:
         return periodic_hann(size).astype(np.float32)
     if name.endswith("inv_freq"):
         return np.logspace(0, -4, size, endpoint=False, dtype=np.float32)
-    centre, width = next(row[1:] for row in _VECTORS if re.search(row[0], name))
+    centre, width = next(row[1:] for row in _VECTORS if re.search(row[0], like))
     return centre + width * _uniform(name, shape)
 
 

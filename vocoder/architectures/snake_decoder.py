@@ -42,6 +42,17 @@ class SnakeDecoder(Architecture):
                 yield from (f"{stage}.{unit}.block.{index}" for index in range(4))
         yield from (f"decoder.model.{index}" for index in (end, end + 1))
 
+    def ported_names(self) -> Iterator[str]:
+        """As transformers and diffusers have them."""
+        yield "decoder.conv1"
+        for stage in (f"decoder.block.{index}" for index in range(len(self.rates))):
+            yield from (f"{stage}.snake1", f"{stage}.conv_t1")
+            for unit in range(1, len(DILATIONS) + 1):
+                yield from (
+                    f"{stage}.res_unit{unit}.{part}" for part in ("snake1", "conv1", "snake2", "conv2")
+                )
+        yield from ("decoder.snake1", "decoder.conv2")
+
     def embed(self, x: Node, weights: Weights, kernel: Floats) -> Node:
         """The convolution [out, latent, taps] of latents, or of the sum of the codebooks' projected entries.
 
@@ -63,24 +74,30 @@ class SnakeDecoder(Architecture):
         entries = layers.lookup(x, table, summed=False).stored(fp32=False).named("quantizer")
         return layers.conv(entries, folded.transpose(0, 2, 1))
 
-    def upsample(self, x: Node, weights: Weights, names: Iterator[str], rate: int, extend: int = 0) -> Node:
-        x = _snake(x, weights, next(names))
+    def upsample(
+        self, x: Node, weights: Weights, names: Iterator[str], rate: int, extend: int = 0, out: int = 0
+    ) -> Node:
+        x = self.snake(x, weights, next(names))
         name = next(names)
-        weight = weights.kernel(name, x.channels, x.channels // 2, 2 * rate)
+        weight = weights.kernel(name, x.channels, out or x.channels // 2, 2 * rate)
         y = layers.conv_transposed(x, weight, rate, trim=(rate + 1) // 2, extend=extend).named(name)
         return y + weights.take(f"{name}.bias", y.channels)
 
     def units(self, x: Node, weights: Weights, names: Iterator[str]) -> Node:
         for dilation in DILATIONS:
-            y = _snake(x, weights, next(names))
+            y = self.snake(x, weights, next(names))
             y = modules.conv(y, weights, next(names), x.channels, 7, dilation, self.depthwise)
-            y = _snake(y, weights, next(names))
+            y = self.snake(y, weights, next(names))
             x = modules.conv(y, weights, next(names), x.channels, 1) + x
         return x
 
     def output(self, x: Node, weights: Weights, names: Iterator[str]) -> Node:
-        x = _snake(x, weights, next(names))
+        x = self.snake(x, weights, next(names))
         return modules.conv(x, weights, next(names), 1, 7).unary("tanh")
+
+    def snake(self, x: Node, weights: Weights, name: str) -> Node:
+        alpha = weights.take(f"{name}.alpha", 1, x.channels, 1).reshape(-1)
+        return layers.snake(x, alpha, 1 / (alpha + np.float32(1e-9))).named(name)
 
     def summary(self) -> dict[str, object]:
         return {"latent channels": self.latent, "channels": self.channels, "upsampling rates": self.rates}
@@ -91,8 +108,3 @@ def read_latent(settings: Settings, key: str, encoder_key: str, stages: int) -> 
     if settings.get(key, None) is None:
         return settings.integer(encoder_key, MAX_CHANNELS >> stages, 64) << stages
     return settings.integer(key, MAX_CHANNELS)
-
-
-def _snake(x: Node, weights: Weights, name: str) -> Node:
-    alpha = weights.take(f"{name}.alpha", 1, x.channels, 1).reshape(-1)
-    return layers.snake(x, alpha, 1 / (alpha + np.float32(1e-9))).named(name)

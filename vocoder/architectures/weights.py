@@ -12,9 +12,9 @@ _WEIGHT_NORMS = (
     ("parametrizations.weight.original0", "parametrizations.weight.original1"),
 )
 
-# Relatives that share most tensor names with a supported model but need more input than a mel.
+# Relatives that share most tensor names with HiFi-GAN or BigVGAN, and are easily given the wrong config.
 _RELATIVES = {
-    "a HiFT or NSF vocoder, which needs a pitch source": ("m_source.", "f0_predictor.", "noise_convs."),
+    "a HiFT or NSF vocoder": ("m_source.", "f0_predictor.", "noise_convs."),
     "a speaker-conditioned vocoder": ("cond_layer.", "conds.", "speaker_encoder."),
 }
 WRONG_CONFIG = "The weights do not fit the config: give the one that they were trained with (--config)."
@@ -28,9 +28,6 @@ class Weights:
         """
         self._tensors = tensors
         self._source, self._advice = source, misfit
-        for relative, prefixes in _RELATIVES.items():
-            if name := next((name for name in tensors if name.startswith(prefixes)), None):
-                raise VocoderError(f"{source}: this is {relative} (it has `{name}`). That is not supported.")
 
     def take(self, name: str, *shape: int) -> Floats:
         if name not in self._tensors:
@@ -66,4 +63,7 @@ class Weights:
             )
 
     def _misfit(self, cause: str) -> NoReturn:
+        for relative, prefixes in _RELATIVES.items():
+            if name := next((name for name in self._tensors if name.startswith(prefixes)), None):
+                cause += f". It has `{name}`, as {relative} does"
         raise VocoderError(f"{self._source}: {cause}. {self._advice}")

@@ -112,6 +112,14 @@ def _group_norm(x: Node, groups: int) -> Node:
     return layers.group_norm(x, groups, gain, bias, 1e-6).unary("silu")
 
 
+def _adaptive_instance_norm(x: Node) -> Node:
+    x = layers.pad(layers.depthwise_transposed(x, values(1, 1, 3), stride=3), 1, 0, "reflect")
+    style = vector_input(5, "style")
+    gain, shift = (layers.linear(style, part) for part in values(2, x.channels, 5, spread=0.4))
+    own_gain, own_bias = values(2, x.channels)
+    return layers.group_norm(x, x.channels, own_gain, own_bias, 1e-5) * gain + shift
+
+
 def _depthwise_conv(x: Node) -> Node:
     return layers.depthwise_conv(x, weight(x.channels, 1, 7), dilation=9) + values(x.channels)
 
@@ -188,6 +196,8 @@ CASES = (
     Case("layer norm, adaptive", 43, 19, _adaptive_norm),
     *(Case("group norm", 72, frames, lambda x: _group_norm(x, 3), spread=3) for frames in (1, 1031)),
     Case("group norm, groups within vec8s", 21, 331, lambda x: _group_norm(x, 7)),
+    Case("adaptive norm", 21, 3, lambda x: _adaptive_instance_norm(x).leaky(0.2), spread=3),
+    Case("adaptive norm with a snake", 21, 331, lambda x: _gentle_snake(_adaptive_instance_norm(x), 0)),
     Case("filter, dilated", 13, 67, lambda x: layers.depthwise_conv(x, weight(13, 1, 7), dilation=3)),
     Case("depthwise convolution", 13, 67, _depthwise_conv),
     *(Case("depthwise convolution with snakes", 37, frames, _snaked_depthwise_conv) for frames in (1, 331)),

@@ -40,7 +40,7 @@ def time_decode(model: Vocoder, frames: int, batch: int, seconds: float) -> Deco
         model.decode,
         model.takes.example(frames, (batch,)),
         layout=model.takes.example_layout,
-        inputs=model.takes.example_inputs(),
+        inputs=model.takes.example_inputs(frames),
     )
     first, steady = once(decode), measure(decode, seconds)
     rate = batch * model.samples(frames) / steady.median

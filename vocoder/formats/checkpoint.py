@@ -24,6 +24,7 @@ _TRAINING_ONLY = re.compile(r"(\w*disc\w*|\w*loss\w*|optim\w*|mpd|mrd|msd|model_
 _OWN_LAYER = re.compile(
     r"(|.*?\.)((res)?blocks\.0\.convs1?|backbone\.embed|decoder\.model\.0|decoder\.block\.0\.conv_t1)\."
 )
+_STYLED_DECODER = re.compile(r"(|.*?\.)asr_res\.0\.")  # StyleTTS 2's has layers in front of its generator
 # In bytes. SpeechBrain saves its counters as smaller .ckpt files, and even a Git LFS pointer is larger.
 _SMALLEST_CHECKPOINT = 100
 INDEX_SUFFIX = ".index.json"
@@ -104,6 +105,8 @@ def tensors_digest(tensors: Mapping[str, Floats]) -> str:
 
 def generator_among(tensors: Mapping[str, T]) -> dict[str, T]:
     """The generator's part of a checkpoint, without the prefix that it lies under."""
+    if styled := next(filter(None, map(_STYLED_DECODER.match, tensors)), None):
+        return {x.removeprefix(styled[1]): item for x, item in tensors.items() if x.startswith(styled[1])}
     homes = sorted({found[1] for found in map(_OWN_LAYER.match, tensors) if found})
     if len(homes) == 1 and homes[0]:
         prefix: str | None = homes[0]

@@ -17,7 +17,9 @@ try:
 except ImportError as error:
     raise VocoderError(f"ONNX files need the package {error.name}. Install vocoder's `onnx` extra.") from None
 
-_PARAMETER = re.compile(r"([\w.]+)\.(weight|weight_[gv]|bias|gamma)")
+_PARAMETER = re.compile(
+    r"([\w.]+)\.(weight(_[gv]|_backward_\w+)?|bias|gamma|alpha\d\.\d+|inverse_basis|window_sum)"
+)
 
 
 class Convolution(NamedTuple):
@@ -84,7 +86,11 @@ class OnnxFile:
         convolutions = {}
         for node in self.graph.node:
             layer = next((found[1] for found in map(_PARAMETER.fullmatch, node.input[::-1]) if found), None)
-            if layer and node.op_type in ("Conv", "ConvTranspose"):
+            if not layer and node.op_type == "Conv" and node.input[1].startswith(("/", "onnx::")):
+                layer = ".".join(
+                    node.name.split("/")[1:-1]
+                )  # it has no bias, but the node has the layer's path
+            if layer and node.op_type in ("Conv", "ConvTranspose", "Gemm"):
                 given = {item.name: onnx.helper.get_attribute_value(item) for item in node.attribute}
                 attributes = {
                     "stride": given.get("strides", [1]),
@@ -92,7 +98,7 @@ class OnnxFile:
                     "output_padding": given.get("output_padding", [0]),
                 }
                 convolutions[layer] = Convolution(node.input[0], node.output[0], attributes)
-                if node.input[1] in stored:
+                if node.input[1] in stored and node.input[1] not in tensors:
                     tensors[f"{layer}.weight"] = stored[node.input[1]]
             elif layer and node.op_type == "Add":
                 for product in filter(None, map(self._producers.get, node.input)):

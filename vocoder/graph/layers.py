@@ -1,6 +1,7 @@
 """The layers that architectures share, each spelled in primitive ops."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -36,10 +37,12 @@ def conv(x: Node, weight: Floats, dilation: int = 1, edge: Edge = "zero") -> Nod
     return x.apply(Conv(weight.T, stencil=Stencil.centred(taps, dilation, edge)), channels=channels)
 
 
-def strided_conv(x: Node, weight: Floats, stride: int, padding: int, dilation: int = 1) -> Node:
-    """As PyTorch's Conv1d with zero padding. `weight` is [out, in, taps]."""
+def strided_conv(
+    x: Node, weight: Floats, stride: int, padding: int, dilation: int = 1, edge: Edge = "zero"
+) -> Node:
+    """As PyTorch's Conv1d. `weight` is [out, in, taps]."""
     channels, _, taps = weight.shape
-    stencil = Stencil(taps, dilation, left=padding, down=stride)
+    stencil = Stencil(taps, dilation, left=padding, down=stride, edge=edge)
     extra = (x.extra + 2 * padding - stencil.span) // stride + 1
     unfold = Unfold(stencil=replace(stencil, grow=extra - x.extra // stride))
     return linear(x.apply(unfold, channels=taps * x.channels), weight.swapaxes(1, 2).reshape(channels, -1))
@@ -52,10 +55,27 @@ def conv_transposed(x: Node, weight: Floats, stride: int, trim: int, extend: int
     """
     inputs, channels, size = weight.shape
     phases = _polyphase(weight.transpose(2, 0, 1), stride)
-    taps = len(phases)
-    stencil = Stencil(taps, left=taps - 1, up=stride, trim=trim, grow=size - stride - 2 * trim + extend)
-    matrix = phases.transpose(0, 2, 1, 3).reshape(taps, inputs, stride * channels)
-    return x.apply(Conv(matrix, stencil=stencil), channels=channels)
+    matrix = phases.transpose(0, 2, 1, 3).reshape(len(phases), inputs, stride * channels)
+    return x.apply(Conv(matrix, stencil=_transposed(size, stride, trim, extend)), channels=channels)
+
+
+def depthwise_transposed(x: Node, weight: Floats, stride: int, trim: int = 0, extend: int = 0) -> Node:
+    """As `conv_transposed`, of each channel alone. `weight` is [channels or 1, 1, size]."""
+    return x.apply(
+        Filter(_polyphase(weight[:, 0].T, stride), stencil=_transposed(weight.shape[2], stride, trim, extend))
+    )
+
+
+def _transposed(size: int, stride: int, trim: int, extend: int = 0) -> Stencil:
+    taps = -(-size // stride)
+    return Stencil(taps, left=taps - 1, up=stride, trim=trim, grow=size - stride - 2 * trim + extend)
+
+
+def concatenate(*parts: Node) -> Node:
+    """Along the channels, as a sum of products. That suits only tensors with few rows."""
+    sizes = [part.channels for part in parts]
+    places = np.split(np.eye(sum(sizes), dtype=np.float32), np.cumsum(sizes)[:-1], axis=1)
+    return reduce(Node.__add__, map(linear, parts, places))
 
 
 def linear(x: Node, weight: Floats) -> Node:
@@ -94,10 +114,17 @@ def group_norm(x: Node, groups: int, gain: Floats, bias: Floats, epsilon: float)
     return x.apply(GroupNorm(groups, gain, bias, epsilon, stencil=WHOLE_CLIP))
 
 
-def repeat_edges(x: Node, rows: int) -> Node:
-    """Lengthens the clip by `rows` copies of its first row and of its last."""
-    stencil = Stencil(left=rows, grow=2 * rows, edge="repeat")
+def pad(x: Node, before: int, after: int, edge: Edge) -> Node:
+    """Lengthens the clip by so many rows."""
+    stencil = Stencil(left=before, grow=before + after, edge=edge)
     return x.apply(Filter(np.ones((1, 1, 1), np.float32), stencil=stencil))
+
+
+def stft(x: Node, window: Floats, hop: int) -> Node:
+    """Of one channel, centred as PyTorch's: each bin's real part, and then each one's imaginary part."""
+    basis = np.fft.rfft(np.diag(window.astype(np.float64)), axis=0)[:, None]
+    weight = np.concatenate([basis.real, basis.imag]).astype(np.float32)
+    return strided_conv(x, weight, hop, len(window) // 2, edge="reflect")
 
 
 def inverse_stft(real: Node, imaginary: Node, window: Floats, hop: int, trim: int) -> Node:
@@ -107,9 +134,11 @@ def inverse_stft(real: Node, imaginary: Node, window: Floats, hop: int, trim: in
     mirrored = np.where(2 * bins % size, 2, 1).astype(np.float32)  # all but DC and Nyquist stand for two bins
     basis = roots[np.outer(np.arange(size), bins) % size] * (window[:, None] / size * mirrored)
     frames = linear(real, basis.real) + linear(imaginary, -basis.imag)
-    taps = -(-size // hop)
-    stencil = Stencil(taps, left=taps - 1, up=hop, trim=trim, grow=size - hop - 2 * trim)
-    return frames.apply(OverlapAdd(np.square(window), stencil=stencil), channels=1)
+    return frames.apply(OverlapAdd(np.square(window), stencil=_transposed(size, hop, trim)), channels=1)
+
+
+def elu(x: Node) -> Node:
+    return x.leaky(0) + x.binary("min", 0.0).unary("exp") - 1.0
 
 
 def snake(x: Node, alpha: Floats, inv_beta: Floats) -> Node:

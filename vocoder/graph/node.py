@@ -112,9 +112,14 @@ class Node:
         return self.binary("div", other)
 
 
-def graph_input(channels: int, name: str = "frames", *, rate: int = 1, fp32: bool = True) -> Node:
-    """Floats at `rate` rows for each frame: a mel, latents, or a signal such as a pitch source."""
-    return Node(Input(name), (), channels, rate, fp32=fp32, name=name)
+def graph_input(
+    channels: int, name: str = "frames", *, rate: int = 1, extra: int = 0, fp32: bool = True
+) -> Node:
+    """Floats at `rate` rows for each frame: a mel, latents, or a signal such as a pitch source.
+
+    Only a graph that decodes clips whole can take `extra` rows.
+    """
+    return Node(Input(name), (), channels, rate, extra, fp32=fp32, name=name)
 
 
 def token_input(channels: int, name: str = "tokens") -> Node:
@@ -149,25 +154,25 @@ class Graph:
             raise GraphError("Two inputs of a graph have the same name.")
         if output.per_clip or output.is_integer or not self.inputs:
             raise GraphError("A graph's output must be floats that follow the frames of an input.")
-        self._clock = next((name, node.rate) for name, node in self.inputs.items() if not node.per_clip)
+        self._clock = min((node.rate, name) for name, node in self.inputs.items() if not node.per_clip)
 
     def frames(self, features: Features) -> int:
-        name, rate = self._clock
+        rate, name = self._clock
         return int(features[name].shape[1]) // rate
 
     def part(self, features: Features, start: int, stop: int) -> Features:
         """Views of the frames from `start` to `stop`."""
         return {
-            name: features[name] if x.per_clip else features[name][:, start * x.rate : stop * x.rate]
+            name: features[name]
+            if x.per_clip
+            else features[name][:, start * x.rate : stop * x.rate + x.extra]
             for name, x in self.inputs.items()
         }
 
     def joined(self, first: Features, second: Features) -> Features:
         """The frames of both, with the per-clip vectors of the second."""
-        return {
-            name: second[name] if x.per_clip else np.concatenate([first[name], second[name]], axis=1)
-            for name, x in self.inputs.items()
-        }
+        vectors = {name for name, x in self.inputs.items() if x.per_clip}
+        return {name: x if name in vectors else np.hstack([first[name], x]) for name, x in second.items()}
 
     @cached_property
     def uses(self) -> Counter[Node]:

@@ -251,6 +251,36 @@ class DepthwiseConv(Op):
 
 
 @dataclass(frozen=True, eq=False)
+class Moments(Op):
+    """Two rows for each frame: the mean of its rows, and the sum of their squared distances from that.
+
+    The last frame also takes the clip's extra rows.
+    """
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling(Op):
+    """From `Moments` and two per-clip vectors: a scale in row 0, and a shift in row 1.
+
+    With them, x * scale + shift is instance_norm(x) * first vector + second vector.
+    """
+
+    norm: GroupNorm
+    rate: int  # these two are of x
+    extra: int
+
+    def reads(self, index: int) -> Stencil:
+        return self.stencil
+
+
+@dataclass(frozen=True, eq=False)
+class Modulate(Op):
+    """activation(x * scale + shift), with a `Scaling` as the second input."""
+
+    activation: Unary | Snake | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class ScaledSum(Op):
     """The sum of two or three inputs, times `scale`."""
 

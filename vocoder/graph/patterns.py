@@ -66,6 +66,7 @@ class Rule:
     pattern: Pattern
     build: Callable[..., Node | None]
     mixed_storage: bool = False  # the consumed nodes need not be stored as the root is
+    takes_vectors: bool = False  # its kernel expects per-clip vectors
 
 
 def rewrite(graph: Graph, rules: Iterable[Rule]) -> tuple[Graph, Counter[str]]:
@@ -97,8 +98,10 @@ def _apply(rule: Rule, root: Node, uses: Counter[Node]) -> Node | None:
         inner_uses = Counter(source for node in {root, *inner} for source in node.inputs)
         private = all(uses[node] == inner_uses[node] for node in inner)
         alike = rule.mixed_storage or all(node.fp32 == root.fp32 for node in inner)
-        # Fused kernels read all their operands row by row, which a per-clip vector does not allow.
-        by_rows = not any(source.per_clip for node in consumed for source in node.inputs)
+        # Most fused kernels read all their operands row by row, which a per-clip vector does not allow.
+        by_rows = rule.takes_vectors or not any(
+            source.per_clip for node in consumed for source in node.inputs
+        )
         if private and alike and by_rows and (fused := rule.build(root, **bindings)):
             return fused
     return None

@@ -18,10 +18,13 @@ from vocoder.graph.ops import (
     Filter,
     GroupNorm,
     LayerNorm,
+    Modulate,
+    Moments,
     Noise,
     Op,
     Reduce,
     ScaledSum,
+    Scaling,
     Scores,
     Snake,
     Softmax,
@@ -142,6 +145,26 @@ def _norm_activation(root: Node, x: Node, norm: Node) -> Node | None:
     return None if op.activation else replace(norm, op=replace(op, activation=_op(root, Unary)))
 
 
+def _adaptive_norm(root: Node, x: Node, norm: Node, gain: Node, shift: Node) -> Node | None:
+    """Each frame's moments come first, so that a long clip's statistics are spread over all cores."""
+    op = _op(norm, GroupNorm)
+    vectors = all(v.per_clip and v.fp32 and v.channels == x.channels for v in (gain, shift))
+    if not vectors or op.groups != x.channels or not 0 <= x.extra < x.rate:
+        return None
+    moments = Node(
+        Moments(stencil=op.stencil), (x,), x.channels, rate=2, fp32=True, name=norm.name, identity=None
+    )
+    scaling = replace(
+        moments, op=Scaling(op, x.rate, x.extra, stencil=op.stencil), inputs=(moments, gain, shift)
+    )
+    return replace(root, op=Modulate(), inputs=(x, scaling))
+
+
+def _modulated_activation(root: Node, modulated: Node, **_: Node) -> Node | None:
+    assert isinstance(root.op, (Unary, Snake))
+    return None if _op(modulated, Modulate).activation else replace(modulated, op=Modulate(root.op))
+
+
 def _attention(root: Node, q: Node, k: Node, v: Node, scores: Node, weights: Node) -> Node | None:
     """Only over the whole clip, with one head. Attention in segments has few scores, and keeps them."""
     product, softmax = _op(scores, Scores), _op(weights, Softmax)
@@ -165,6 +188,8 @@ _shifted = (_x - _x.into(Reduce, "peak")).named("shifted")
 _terms = _shifted.unary("exp", "terms")
 _total = _terms.into(Reduce, "total")
 _filtered = _x.into(Filter, "filtered") + parameter("bias")
+_adaptive = _x.into(GroupNorm, "norm") * tensor("gain") + tensor("shift")
+_modulated = _x.into(Modulate, "modulated", tensor("scaling"))
 _noise = tensor("keys").into(Noise, "noise")
 _weights = tensor("k").into(Scores, "scores", tensor("q")).into(Softmax, "weights")
 
@@ -177,6 +202,9 @@ RULES = (
     Rule("filtered norm", _filtered.into(LayerNorm, "norm"), _filtered_norm),
     Rule("filtered norm", _filtered.into(LayerNorm, "norm", tensor("choice")), _filtered_norm),
     Rule("norm activation", _x.into(GroupNorm, "norm").unary("silu"), _norm_activation),
+    Rule("adaptive norm", _adaptive, _adaptive_norm, takes_vectors=True),
+    Rule("adaptive norm activation", _modulated.into(Snake), _modulated_activation),
+    Rule("adaptive norm activation", _modulated.unary("leaky"), _modulated_activation),
     Rule("depthwise bias", _filtered, _depthwise_bias),
     Rule("depthwise snake", _x.into(DepthwiseConv, "conv").into(Snake), _depthwise_snake),
     Rule("depthwise input snake", _x.into(Snake, "snake").into(DepthwiseConv), _depthwise_input_snake),

@@ -31,7 +31,7 @@ class InputOptions:
     seed: int = 0  # of the noise that a model adds
     key: str | None = None  # the input's name among a file's arrays
     neighbours: tuple[Path, ...] = ()  # other files of the same job, whose layout settles a square mel's
-    inputs: Mapping[str, object] | None = None  # per-clip vectors by name, such as a speaker
+    inputs: Mapping[str, object] | None = None  # further inputs by name, such as a speaker
     # False saves a pass over a long mel. NaN and infinity then reach the output, where the engine finds them.
     check_finite: bool = True
 
@@ -70,6 +70,16 @@ class Feed(Protocol):
         """Refuses to end the clip where the model cannot."""
 
 
+class Signal(NamedTuple):
+    """A further input that follows the frames."""
+
+    channels: int
+    rate: int  # rows for each frame
+    example: Callable[[int], Array]  # [channels, rows] for so many frames
+    extra: int = 0  # rows
+    optional: bool = False  # the model makes its own where none is given
+
+
 class NotAnInput(VocoderError):
     """A file of another kind, such as a checkpoint. A folder job passes over it."""
 
@@ -96,8 +106,13 @@ class InputKind(ABC):
 
     @property
     def vector_sizes(self) -> Mapping[str, int]:
-        """The further inputs that each clip needs."""
+        """The vectors that each clip needs besides its frames."""
         return {}
+
+    @property
+    def further_inputs(self) -> list[str]:
+        """The names of those, and of any signals."""
+        return list(self.vector_sizes)
 
     @abstractmethod
     def node(self) -> Node:
@@ -134,12 +149,14 @@ class InputKind(ABC):
         """The least length from `frames` on that a stream takes at once, and an input of that length."""
         return frames, self.example(frames)
 
-    def example_inputs(self) -> dict[str, Array]:
+    def example_inputs(self, frames: int = 0, optional: bool = False) -> dict[str, Array]:
         random = np.random.default_rng(1)
         return {name: random.standard_normal(size, np.float32) for name, size in self.vector_sizes.items()}
 
     def example_features(self, frames: int, seed: int = 0) -> Features:
-        options = InputOptions(self.example_layout, "as-is", seed, inputs=self.example_inputs())
+        """Every input of the graph."""
+        inputs = self.example_inputs(self.usable_frames(frames), optional=True)
+        options = InputOptions(self.example_layout, "as-is", seed, inputs=inputs)
         return self.batch(self.example(frames), options).clips[0].read()
 
     def probe_clips(self, frames: int) -> list[Features]:

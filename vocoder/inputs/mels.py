@@ -85,10 +85,10 @@ class Mels(InputKind):
             elif options.key is None:
                 refuse_checkpoint(arrays, path)
             key = _pick(
-                {k: v for k, v in arrays.items() if k not in self.vector_sizes}, options.key, self.bands
+                {k: v for k, v in arrays.items() if k not in self.further_inputs}, options.key, self.bands
             )
             stored, lengths = arrays[key], stored_lengths(arrays, key) if lengths is None else lengths
-            found = {name: arrays[name].read() for name in self.vector_sizes if name in arrays}
+            found = {name: arrays[name].read() for name in self.further_inputs if name in arrays}
             options = replace(options, inputs={**found, **(options.inputs or {})})
             _require_floats(stored.dtype, str(path))
             in_blocks = (

@@ -17,7 +17,6 @@ from vocoder.jobs.outputs import AudioOutput
 from vocoder.jobs.plan import PIPE
 from vocoder.jobs.report import Advanced, Failed, Report, Started, advancing, reporting_failure
 from vocoder.model import Vocoder
-from vocoder.runtime.stream import FeatureStream
 
 BLOCK_FRAMES = 4000  # with its context, a block still fits the executors' largest chunk
 BATCH_FRAMES = 8000  # enough to fill a GPU, and still only 8 MB of samples
@@ -100,7 +99,7 @@ class Pipeline:
             self._report(Advanced(output.share))
 
     def _stream(self, model: Vocoder, output: AudioOutput) -> None:
-        streams = [FeatureStream(model.engine) for _ in range(output.form.channels // model.channels)]
+        streams = [model.feature_stream() for _ in range(output.form.channels // model.channels)]
         with (
             advancing(self._report, output.share) as advance,
             reporting_failure(self._report),
@@ -111,7 +110,7 @@ class Pipeline:
         ):
             for clips in blocks:
                 with blaming(output.name):
-                    samples = list(map(FeatureStream.push, streams, clips))
+                    samples = [stream.push(clip) for stream, clip in zip(streams, clips, strict=True)]
                 defer(partial(write, samples))
                 advance(model.engine.graph.frames(clips[0]) / output.frames if output.frames else 0)
             with blaming(output.name):

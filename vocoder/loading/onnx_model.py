@@ -25,7 +25,14 @@ from vocoder.loading.sources import onnx_companions
 from vocoder.loading.structure import A_FORK, Structure
 from vocoder.mel.recipe import periodic_hann
 
-_FIRST_LAYERS = {"conv_pre": "mel", "backbone.embed": "mel", "cond": "speaker"}
+_FIRST_LAYERS = {
+    **dict.fromkeys(("conv_pre", "backbone.embed", "asr_res.0"), "mel"),
+    "cond": "speaker",
+    "F0_conv": "f0",
+    "N_conv": "energy",
+    "encode.norm1.fc": "style",
+    "generator.noise_convs.0": "source",
+}
 
 
 class OnnxModel:
@@ -41,8 +48,8 @@ class OnnxModel:
         }
         if "mel" not in self.inputs:
             raise VocoderError(
-                f"{path}: it holds no HiFi-GAN, VITS or Vocos decoder whose layers still have their names. "
-                "Use a file as it was exported, without quantisation."
+                f"{path}: it holds no HiFi-GAN, VITS, Kokoro or Vocos decoder whose layers still have their "
+                "names. Use a file as it was exported, without quantisation."
             )
         own = {layer.output for layer in self._convolutions.values()}
         self.outputs = [value.name for value in file.graph.output if own & file.sources([value.name])]
@@ -66,12 +73,18 @@ class OnnxModel:
         session = self.file.session(self.outputs + layer_outputs, list(self.inputs.values()))
 
         def original(inputs: dict[str, Array], noise: list[Floats]) -> Result:
-            results = session.run(None, {self.inputs[key]: x for key, x in inputs.items()})
+            if "style" in inputs:
+                inputs["style"] = inputs["style"][:, :, 0]
+            runs = [  # some exports take one clip at a time
+                session.run(None, {value: inputs[key][[clip]] for key, value in self.inputs.items()})
+                for clip in range(len(inputs["mel"]))
+            ]
+            results = [np.vstack(parts) for parts in zip(*runs, strict=True)]
             audio, *others = results[: len(self.outputs)]
             if isinstance(architecture, Vocos) and len(others) == 2:
                 audio = _inverse_stft(architecture, audio * others[0], audio * others[1])
             else:
-                self.audio_axes = audio.ndim
+                self.audio_axes = runs[0][0].ndim
             return Result(audio, dict(zip(self._convolutions, results[len(self.outputs) :], strict=True)))
 
         prove(name, graph, architecture.takes, original)

@@ -142,11 +142,17 @@ def _only(found: Sequence[str], place: Path | str, fix: str) -> str:
     return found[0]
 
 
+def _usual_configs(stem: str) -> list[str]:
+    """For a checkpoint of this name, best first."""
+    cosyvoice = ["cosyvoice2.yaml", "cosyvoice.yaml"] if stem == "hift" else []
+    return [*(stem + suffix for suffix in _CONFIG_SUFFIXES), *cosyvoice, *_CONFIG_NAMES]
+
+
 def _config_beside(checkpoint: Path) -> Path:
     if checkpoint.suffix == ".onnx":
         return checkpoint  # its layers say most of it, and other files beside it are often other models'
     names = [name for name in _file_names(checkpoint.parent) if not name.endswith(INDEX_SUFFIX)]
-    usual = [*(checkpoint.stem + suffix for suffix in _CONFIG_SUFFIXES), *_CONFIG_NAMES]
+    usual = _usual_configs(checkpoint.stem)
     found = [name for name in usual if name in names][:1]
     found = found or [name for name in names if name.lower().endswith(_CONFIG_SUFFIXES)]
     # Reading the index takes time, so it is tried only with DAC's own suffix or as a last resort.
@@ -198,7 +204,7 @@ def _from_hub(name: str, place: HubPlace, config: ConfigSource | None) -> ModelF
     if config is None and candidates and candidates[0].endswith(".onnx"):
         config = checkpoint()
     if config is None:
-        usual = [*(chosen.stem + suffix for suffix in _CONFIG_SUFFIXES), *_CONFIG_NAMES]
+        usual = _usual_configs(chosen.stem)
         if not (configs := [usual_name for usual_name in usual if usual_name in names]):
             raise VocoderError(
                 f"{name}: it holds no config. Name a config file or catalog model with --config."

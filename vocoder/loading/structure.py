@@ -4,12 +4,13 @@ That is a guess about code that we cannot see, so whoever uses it must go on to 
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from vocoder.architectures.architecture import Architecture
-from vocoder.architectures.families import read_architecture
+from vocoder.architectures.families import FAMILIES, read_architecture
 from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
 
@@ -27,14 +28,18 @@ class Structure:
     def architecture(self, settings: Mapping[str, Any]) -> Architecture:
         """`settings` overrule what is found, as they do a config."""
         try:
-            if self.has("conv_pre"):
+            found: Config = {}
+            if self.has("asr_res"):
+                config = self._styletts()
+            elif self.has("source_downs"):
+                config = self._hift()
+            elif self.has("conv_pre"):
                 config, found = self._generator()
             else:
-                config, found = self._vocos() if self.has("backbone.embed") else self._snake_decoder(), {}
+                config = self._vocos() if self.has("backbone.embed") else self._snake_decoder()
         except LookupError as error:
             raise VocoderError(
-                f"{self.name}: it has no {error}, so it is not a BigVGAN, HiFi-GAN, VITS, Vocos, "
-                "WavTokenizer, DAC or SNAC decoder as we know them."
+                f"{self.name}: it has no {error}, so it is not a decoder of {FAMILIES} as we know them."
             ) from None
         return read_architecture(config, self.name, {**found, **settings})
 
@@ -50,26 +55,69 @@ class Structure:
     def _numbered(self, pattern: str, first: int = 0) -> Iterator[str]:
         return itertools.takewhile(self.has, map(pattern.format, itertools.count(first)))
 
+    def _stages(self, upsamplers: str, blocks: str) -> Config:
+        """From the patterns of these layers' names."""
+        if not (ups := list(self._numbered(upsamplers))):
+            raise KeyError(upsamplers.format(0))
+        own = list(self._numbered(blocks))
+        taps, dilations = self._blocks(own[: len(own) // len(ups)])
+        return {
+            "upsample_initial_channel": self.shape(ups[0])[0],
+            "upsample_rates": [self.attributes[f"{name}.stride"][0] for name in ups],
+            "upsample_kernel_sizes": [self.shape(name)[2] for name in ups],
+            "resblock": "1" if self.has(f"{own[0]}.convs1") else "2",
+            "resblock_kernel_sizes": taps,
+            "resblock_dilation_sizes": dilations,
+        }
+
+    def _blocks(self, blocks: list[str]) -> tuple[list[int], list[list[int]]]:
+        """Their kernel sizes and dilations."""
+        lists = [f"{block}.convs1" if self.has(f"{block}.convs1") else f"{block}.convs" for block in blocks]
+        convs = [list(self._numbered(name + ".{}")) for name in lists]
+        dilations = [[self.attributes[f"{name}.dilation"][0] for name in own] for own in convs]
+        return [self.shape(own[0])[2] for own in convs], dilations
+
+    def _hift(self) -> Config:
+        attribute, stages = self.attributes, self._stages("ups.{}", "resblocks.{}")
+        taps, dilations = self._blocks(list(self._numbered("source_resblocks.{}")))
+        hop = round(attribute["f0_upsamp.scale_factor"]) // math.prod(stages["upsample_rates"])
+        sines = "m_source.l_sin_gen"
+        hift = stages | {
+            "base_channels": stages["upsample_initial_channel"],
+            "in_channels": self.shape("conv_pre")[1],
+            "istft_params": {"n_fft": self.shape("conv_post")[0] - 2, "hop_len": hop},
+            "source_resblock_kernel_sizes": taps,
+            "source_resblock_dilation_sizes": dilations,
+            "lrelu_slope": attribute["lrelu_slope"],
+            "audio_limit": attribute["audio_limit"],
+            "nb_harmonics": self.shape("m_source.l_linear")[1] - 1,
+            "nsf_alpha": attribute[f"{sines}.sine_amp"],
+            "nsf_sigma": attribute[f"{sines}.noise_std"],
+            "nsf_voiced_threshold": attribute[f"{sines}.voiced_threshold"],
+            "interpolated_phase": f"{sines}.upsample_scale" in attribute,
+            "f0_predictor": {"cond_channels": self.shape("f0_predictor.classifier")[1]},
+        }
+        return {"hift": hift}
+
+    def _styletts(self) -> Config:
+        stft = "generator.stft"
+        inverse = "exported" if self.has(f"{stft}.istft") else "custom" if self.has(stft) else "exact"
+        hops = [f"{stft}.hop_length", f"{stft}.stride", f"{stft}.istft.stft.stride"]
+        hop = self.attributes[next(filter(self.attributes.__contains__, hops), hops[0])]
+        generator = self._stages("generator.ups.{}", "generator.resblocks.{}") | {
+            "gen_istft_n_fft": self.shape("generator.conv_post")[0] - 2,
+            "gen_istft_hop_size": hop if isinstance(hop, int) else hop[0],
+        }
+        side, hidden, _ = self.shape("asr_res.0")
+        sizes = {"hidden_dim": hidden, "style_dim": self.shape("encode.norm1.fc")[1]}
+        sizes |= {"decoder_width": self.shape("encode.conv1")[0], "decoder_side_width": side}
+        return {"istftnet": generator, "inverse_stft": inverse, **sizes}
+
     def _generator(self) -> tuple[Config, Config]:
         attribute, ported = self.attributes, self.has("upsampler.0")  # as transformers has them
-        snake = "activation_post.act.alpha" in self.tensors
-        ups = list(self._numbered("upsampler.{}" if ported else "ups.{}.0" if snake else "ups.{}"))
-        if not ups:
-            raise KeyError("ups.0")
-        blocks = list(self._numbered("resblocks.{}"))
-        convs = "convs1" if self.has("resblocks.0.convs1") else "convs"
-        blocks = [f"{block}.{convs}" for block in blocks[: len(blocks) // len(ups)]]
-        channels, inputs, _ = self.shape("conv_pre")
-        config = {
-            "upsample_initial_channel": channels,
-            "upsample_rates": [attribute[f"{name}.stride"][0] for name in ups],
-            "upsample_kernel_sizes": [self.shape(name)[2] for name in ups],
-            "resblock": "1" if convs == "convs1" else "2",
-            "resblock_kernel_sizes": [self.shape(f"{block}.0")[2] for block in blocks],
-            "resblock_dilation_sizes": [
-                [attribute[f"{name}.dilation"][0] for name in self._numbered(block + ".{}")]
-                for block in blocks
-            ],
+        snake, inputs = "activation_post.act.alpha" in self.tensors, self.shape("conv_pre")[1]
+        upsamplers = "upsampler.{}" if ported else "ups.{}.0" if snake else "ups.{}"
+        config = self._stages(upsamplers, "resblocks.{}") | {
             "leaky_relu_slope": attribute.get("resblocks.0.leaky_relu_slope", 0.1),
             "use_bias_at_final": "conv_post.bias" in self.tensors,
             "use_tanh_at_final": attribute.get("use_tanh_at_final", True),
@@ -87,7 +135,17 @@ class Structure:
             config |= {"inter_channels": inputs, "gin_channels": speaker}
         else:
             config["num_mels"] = inputs
-        exact = any(attribute[f"{name}.output_padding"][0] for name in ups)
+        if self.has("cond_layer"):
+            config["cond_d_vector_in_each_upsampling_layer"] = self.has("conds")
+            size = self.shape("cond_layer")[1]
+            if snake:
+                config = {"bigvgan": config | {"gpt_dim": inputs, "speaker_embedding_dim": size}}
+            else:
+                config = {
+                    "model": "xtts",
+                    "model_args": config | {"decoder_input_dim": inputs, "d_vector_dim": size},
+                }
+        exact = any(attribute[f"{name}.output_padding"][0] for name in self._numbered(upsamplers))
         return config, {"upsampler_padding": "exact" if exact else "original"}
 
     def _vocos(self) -> Config:
@@ -113,9 +171,15 @@ class Structure:
     def _snake_decoder(self) -> Config:
         if self.has("decoder.conv1"):
             channels, latent, _ = self.shape("decoder.conv1")
-            rates = [self.shape(name)[2] // 2 for name in self._numbered("decoder.block.{}.conv_t1")]
-            sizes = {"hidden_size": latent, "decoder_hidden_size": channels, "upsampling_ratios": rates}
-            return {"model_type": "dac", "latents": True, **sizes}
+            ups = list(map(self.shape, self._numbered("decoder.block.{}.conv_t1")))
+            rates = [shape[2] // 2 for shape in ups]
+            if "decoder.snake1.beta" in self.tensors:
+                audio, least, _ = self.shape("decoder.conv2")
+                sizes = {"decoder_input_channels": latent, "decoder_channels": least, "audio_channels": audio}
+                multiples = [shape[0] // least for shape in ups[::-1]]
+                return {"channel_multiples": multiples, "downsampling_ratios": rates[::-1], **sizes}
+            dac = {"hidden_size": latent, "decoder_hidden_size": channels, "upsampling_ratios": rates}
+            return {"model_type": "dac", "latents": True, **dac}
         layers = list(self._numbered("decoder.model.{}"))
         stages = [layer for layer in layers if self.has(f"{layer}.block.1")]
         first, opening = self.shape(layers[0]), layers[: layers.index(stages[0])]

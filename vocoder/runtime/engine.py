@@ -59,7 +59,7 @@ class Engine:
         self.graph = fuse(definition.graph)[0] if fused else definition.graph
         self.notes: list[str] = []  # why it is not running on a GPU, wholly in fp16
         self.gpu: Gpu | None = None
-        self._definition, self._name, self._fused, self._threads = definition, definition.name, fused, threads
+        self._definition, self._name, self._fused, self.threads = definition, definition.name, fused, threads
         self._asked_device, self._asked_precision = device, precision
         self._lock = threading.Lock()
         self._owned = ExitStack()
@@ -146,7 +146,7 @@ class Engine:
     def _new_cpu(self) -> "CpuExecutor | ReferenceExecutor":
         from vocoder.executors.cpu.executor import CpuExecutor  # loads LLVM, which a GPU run is spared
 
-        return (CpuExecutor if self._fused else ReferenceExecutor)(self.graph, self._threads)
+        return (CpuExecutor if self._fused else ReferenceExecutor)(self.graph, self.threads)
 
     def _use_cpu(self) -> None:
         cpu = self._new_cpu()
@@ -160,7 +160,7 @@ class Engine:
         probe, precision = Probe(gpu, self.graph, self._definition), self._asked_precision
         race = None
         if self._may_use_cpu and must_beat_cpu(gpu.capabilities):
-            key = f"{probe.key} {precision} {self._threads or usable_cores()}"
+            key = f"{probe.key} {precision} {self.threads or usable_cores()}"
             race = Race(key, self._definition.architecture.takes)
         if race and self._yields_to_cpu(race.known_gain()):
             return

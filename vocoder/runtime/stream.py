@@ -15,7 +15,9 @@ class FeatureStream:
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._graph, self._context = engine, engine.graph, engine.executor.context
-        self.frames = 0  # so far
+        self.lookahead = self._context.lookahead
+        self.accepted = 0  # frames that were pushed
+        self.frames = 0  # that have reached the graph
         self._held: Features = {}  # the frames that are still context
         self._dropped = 0  # frames before those
         self._returned = 0  # samples
@@ -23,9 +25,12 @@ class FeatureStream:
     def push(self, features: Features) -> Floats:
         context, frames = self._context, self.frames + self._graph.frames(features)
         ready = frames * context.output.rate - context.lookahead if frames >= context.min_frames else 0
-        return self._advance(
+        features = {name: features[name] for name in self._graph.inputs}
+        audio = self._advance(
             self._graph.joined(self._held, features) if self._held else features, frames, ready
         )
+        self.accepted = frames
+        return audio
 
     def flush(self) -> Floats:
         if not self.frames:
@@ -46,21 +51,21 @@ class FeatureStream:
 class Stream:
     """What `push` and `flush` return joins up to the decode of the whole clip. For one thread at a time."""
 
-    def __init__(self, engine: Engine, feed: Feed) -> None:
-        self._stream, self._feed = FeatureStream(engine), feed
+    def __init__(self, stream: FeatureStream, feed: Feed) -> None:
+        self._stream, self._feed = stream, feed
         # Samples by which the output trails the input: n frames give n * hop - lookahead.
-        self.lookahead = engine.executor.context.lookahead
+        self.lookahead = stream.lookahead
         self._ended = False
 
     def push(self, mel: object) -> Floats:
         """Takes the next frames, and returns the samples that no later frame can change."""
         self._require_open()
-        return as_returned(self._stream.push(self._feed.accept(mel, self._stream.frames)))
+        return as_returned(self._stream.push(self._feed.accept(mel, self._stream.accepted)))
 
     def flush(self) -> Floats:
         """Ends the clip, and returns the rest of its samples."""
         self._require_open()
-        self._feed.check_end(self._stream.frames)
+        self._feed.check_end(self._stream.accepted)
         rest = self._stream.flush()
         self._ended = True
         return as_returned(rest)

@@ -37,7 +37,7 @@ def run(output, x, threads=1):
 
 def assert_equals_reference(output, frames, threads):
     naive = Graph(output)
-    x = values(naive.nodes[0].channels, frames)
+    x = values(naive.nodes[0].channels, naive.nodes[0].rows(frames))
     assert snr(ReferenceExecutor(naive).run_clip(x), run(output, x, threads)) > 110
 
 
@@ -67,9 +67,9 @@ def test_a_convolution(inputs, outputs, taps, dilation, frames, threads):
     assert_equals_reference(conv + values(1, outputs), frames, threads)
 
 
-@given(CHANNELS, st.integers(2, 5), st.integers(1, 70), st.sampled_from([1, 3, 16]))
+@given(CHANNELS, st.integers(2, 5), st.integers(1, 35), st.sampled_from([1, 3, 16]))
 def test_an_upsampler_that_threads_share_by_its_columns(outputs, stride, frames, threads):
-    x = graph_input(301).unary("sin")
+    x = graph_input(301, rate=2).unary("sin")
     y = layers.conv_transposed(x, weight(301, outputs, 2 * stride), stride, trim=stride // 2)
     assert_equals_reference((y + values(1, outputs)).leaky(0.1), frames, threads)
 

@@ -18,22 +18,22 @@ from vocoder.mel.extract import speech_like_mel
 def assert_tiles_equal_direct(conv, frames):
     assert toom_cook.best_tile(conv, conv.op)
     naive = Graph((conv + values(1, conv.channels)).leaky(0.1))
-    x = values(naive.nodes[0].channels, frames)
+    x = values(naive.nodes[0].channels, 2 * frames)
     tiled = CpuExecutor(fuse(naive)[0])
     assert snr(ReferenceExecutor(naive).run_clip(x), tiled.run_clip(x)) > 115
 
 
 def hidden(channels):
-    """A convolution of the input itself is never tiled."""
-    return graph_input(channels).unary("sin")
+    """The input's own convolution and the first upsampler are never tiled."""
+    return graph_input(channels, rate=2).unary("sin")
 
 
-@given(st.sampled_from([3, 5, 7, 11]), st.integers(1, 9), st.integers(1, 3000))
+@given(st.sampled_from([3, 5, 7, 11]), st.integers(1, 9), st.integers(1, 1500))
 def test_it_equals_direct_convolution(taps, dilation, frames):
     assert_tiles_equal_direct(layers.conv(hidden(101), weight(137, 101, taps), dilation), frames)
 
 
-@given(st.integers(2, 5), st.integers(1, 700))
+@given(st.integers(2, 5), st.integers(1, 350))
 def test_it_equals_direct_transposed_convolution(stride, frames):
     conv = layers.conv_transposed(hidden(301), weight(301, 97, 2 * stride), stride, trim=stride // 2)
     assert_tiles_equal_direct(conv, frames)

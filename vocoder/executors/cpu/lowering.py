@@ -157,8 +157,14 @@ def _alias_free_snake(node: Node, op: ops.AliasFreeSnake, layer: Layer, memory: 
     return _filtered(layer, records.ALIAS_FREE_SNAKE, 2)
 
 
-def _unary(node: Node, op: ops.Unary | ops.Snake, layer: Layer, memory: Memory) -> Compiled:
-    return Compiled(replace(layer, after=_activation(memory, node.channels, op)), VALUE_COST * layer.pitch)
+def _unary(node: Node, op: ops.Unary | ops.Snake | ops.Modulate, layer: Layer, memory: Memory) -> Compiled:
+    after = _activation(memory, node.channels, op.activation if isinstance(op, ops.Modulate) else op)
+    return Compiled(replace(layer, after=after), VALUE_COST * layer.pitch)
+
+
+def _moments(node: Node, op: ops.Moments, layer: Layer, memory: Memory) -> Compiled:
+    rate = node.inputs[0].rate
+    return Compiled(replace(layer, kernel=records.MOMENTS, block=rate), VALUE_COST * layer.pitch * rate / 4)
 
 
 def _arithmetic(node: Node, op: ops.Binary | ops.ScaledSum, layer: Layer, memory: Memory) -> Compiled:
@@ -174,6 +180,8 @@ _LOWERINGS: dict[type[ops.Op], Callable[[Node, Any, Layer, Memory], Compiled]] =
     ops.AliasFreeSnake: _alias_free_snake,
     ops.Unary: _unary,
     ops.Snake: _unary,
+    ops.Modulate: _unary,
+    ops.Moments: _moments,
     ops.Binary: _arithmetic,
     ops.ScaledSum: _arithmetic,
 }

@@ -70,9 +70,9 @@ def _compiled() -> bytes:
         config.DISABLE_JIT = disabled
     from vocoder.executors.cpu.kernels.language import KERNELS
 
-    context, machine = binding.create_context(), _machine()
+    machine = _machine()
     whole, *others = (
-        binding.parse_assembly(kernel.inspect_llvm().replace(kernel.native_name, symbol), context)
+        binding.parse_assembly(kernel.inspect_llvm().replace(kernel.native_name, symbol))
         for symbol, kernel in KERNELS.items()
     )
     for module in others:

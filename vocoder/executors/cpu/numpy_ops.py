@@ -72,6 +72,18 @@ def _group_norm(op: ops.GroupNorm, inputs: Clips, rows: range, out: Floats) -> N
 
 
 @compute.register
+def _scaling(op: ops.Scaling, inputs: Clips, rows: range, out: Floats) -> None:
+    (means, squares), gain, shift = (inputs[0][0::2], inputs[0][1::2]), inputs[1][0], inputs[2][0]
+    counts = np.full((len(means), 1), float(op.rate))
+    counts[-1] += op.extra
+    mean = (counts * means).sum(axis=0) / counts.sum()
+    variance = (squares + counts * (means - mean) ** 2).sum(axis=0) / counts.sum()
+    # An infinite variance would give a scale of 0, and so hide the overflow.
+    scale = op.norm.gain / np.sqrt(variance + op.norm.epsilon) + 0 * variance
+    out[:2] = scale * gain, (op.norm.bias - mean * scale) * gain + shift
+
+
+@compute.register
 def _softmax(op: ops.Softmax, inputs: Clips, rows: range, out: Floats) -> None:
     x, axis = inputs[0][rows.start : rows.stop], 0 if op.stencil.whole_clip else 1
     shifted = x - x.max(axis, keepdims=True)

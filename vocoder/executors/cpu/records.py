@@ -18,7 +18,7 @@ from vocoder.graph.stencil import Edge
 LINE = 16  # floats in a cache line
 # A record holds a kind as its index here.
 FUNCTIONS, OPERATORS, EDGES = (*get_args(UnaryKind), "snake"), get_args(BinaryKind), get_args(Edge)
-CONVOLVE, DEPTHWISE, ALIAS_FREE_SNAKE, ACTIVATE, ARITHMETIC = range(5)
+CONVOLVE, DEPTHWISE, ALIAS_FREE_SNAKE, ACTIVATE, ARITHMETIC, MOMENTS = range(6)
 FIXED, IN_ARENA, IN_THREAD = range(3)
 # Why `run_tasks` came back, unless it was with the index of a task for NumPy.
 FINISHED, WAITING, RUNNING = -1, -2, -3

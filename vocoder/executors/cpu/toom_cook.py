@@ -27,8 +27,10 @@ USUAL_ROWS = 512
 
 def best_tile(node: Node, op: Conv) -> int | None:
     """The tile size that makes this convolution cheapest, or None if it is cheaper without tiles."""
-    # A mel lies far from zero, and tiles would spread the rounding of that offset, which costs Vocos 5 dB.
-    if isinstance(node.inputs[0].op, Input):
+    # A mel lies far from zero, and so does what the first upsampler reads. Tiles would spread the rounding
+    # of that offset, which costs Vocos 5 dB and a trained HiFi-GAN 15.
+    x = node.inputs[0]
+    if isinstance(x.op, Input) or (op.stencil.up > 1 and x.rate == 1):
         return None
     taps, inputs, outputs = op.weight.shape
     room = max(MAX_GROWTH * taps, FREE_VALUES / (inputs * outputs))

@@ -55,7 +55,8 @@ class VulkanExecutor(Executor):
 
     def run(self, requests: Sequence[Piece]) -> list[Piece]:
         # A clip that cannot be cut would be refused by a chunk that an earlier shortage left small.
-        if time.monotonic() > self._short_until or not self.context.divisible:
+        shrunk = self._short_until < math.inf
+        if shrunk and (time.monotonic() > self._short_until or not self.context.divisible):
             self.chunk_frames, self._short_until = self._full_chunk, math.inf
         while True:
             try:

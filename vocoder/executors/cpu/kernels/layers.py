@@ -197,6 +197,35 @@ def alias_free_snake(layer: Layer, call: Call) -> None:
 
 
 @kernel
+def activate(layer: Layer, call: Call) -> None:
+    """With a second input, each row first gets that one's scale and shift."""
+    pitch = layer.pitch
+    for row in range(call.first, call.stop):
+        x, out = call.x + row * pitch, call.out + row * pitch
+        if call.y:
+            for column in range(0, pitch, LANES):
+                store(out + column, load(x + column) * load(call.y + column) + load(call.y + pitch + column))
+            x = out
+        apply(out, pitch, x, pitch, 0, 0, 1, pitch, layer.after, 0)
+
+
+@kernel
+def moments(layer: Layer, call: Call) -> None:
+    """A frame has `block` rows. Distances from its first one keep their digits under a large mean."""
+    pitch, rate = layer.pitch, layer.block
+    for frame in range((call.first + 1) >> 1, (call.stop + 1) >> 1):
+        x, out, rows = call.x + frame * rate * pitch, call.out + 2 * frame * pitch, call.x_rows - frame * rate
+        rows = rows if rows < 2 * rate else rate
+        for column in range(0, pitch, LANES):
+            pivot, sums, squares = load(x + column), vector(0.0), vector(0.0)
+            for row in range(rows):
+                distance = load(x + row * pitch + column) - pivot
+                sums, squares = sums + distance, squares + distance * distance
+            store(out + column, pivot + sums / rows)
+            store(out + pitch + column, squares - sums * sums / rows)
+
+
+@kernel
 def arithmetic(layer: Layer, call: Call) -> None:
     """(x operator y + z) * scalar. An operand with one channel serves them all."""
     pitch, operator, scale = layer.pitch, layer.operator, vector(number_at(layer.scalar))

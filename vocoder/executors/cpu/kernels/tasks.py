@@ -1,7 +1,6 @@
 """The loop that each thread runs: take the next task, and compute its group's members in turn."""
 
 from vocoder.executors.cpu.kernels import layers
-from vocoder.executors.cpu.kernels.functions import apply
 from vocoder.executors.cpu.kernels.language import (
     advance_from,
     increment,
@@ -19,6 +18,7 @@ from vocoder.executors.cpu.records import (
     IN_ARENA,
     IN_THREAD,
     LINE,
+    MOMENTS,
     RUNNING,
     WAITING,
     Call,
@@ -64,9 +64,10 @@ def run_task(task: Task, own: int) -> None:
             layers.alias_free_snake(layer, call)
         elif layer.kernel == ARITHMETIC:
             layers.arithmetic(layer, call)
+        elif layer.kernel == MOMENTS:
+            layers.moments(layer, call)
         else:
-            pitch, start, rows = layer.pitch, call.first * layer.pitch, call.stop - call.first
-            apply(call.out + start, pitch, call.x + start, pitch, 0, 0, rows, pitch, layer.after, 0)
+            layers.activate(layer, call)
 
 
 @kernel

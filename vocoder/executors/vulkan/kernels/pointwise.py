@@ -1,5 +1,8 @@
 """Kernels that work on each value alone."""
 
+from functools import partial
+
+from vocoder.executors.vulkan.kernels.filters import snake_parameters
 from vocoder.executors.vulkan.kernels.kernel import (
     ACTIVATIONS,
     OPERATORS,
@@ -10,12 +13,20 @@ from vocoder.executors.vulkan.kernels.kernel import (
     vec8s,
 )
 from vocoder.graph.node import Node
-from vocoder.graph.ops import Binary, Constant, ScaledSum, Unary
+from vocoder.graph.ops import Binary, Constant, Modulate, ScaledSum, Snake, Unary
 
 
 def unary(node: Node, op: Unary, target: Target) -> Kernel:
     shader = target.shader("unary", node, ACTIVATION=ACTIVATIONS.index(op.kind))
     return Kernel(spread(shader, vec8s(node.channels)), (float(op.slope),))
+
+
+def modulate(node: Node, op: Modulate, target: Target) -> Kernel:
+    snake = op.activation if isinstance(op.activation, Snake) else None
+    kind, slope = (op.activation.kind, op.activation.slope) if isinstance(op.activation, Unary) else (None, 1)
+    shader = target.shader("modulate", node, ACTIVATION=ACTIVATIONS.index(kind), SNAKE=bool(snake))
+    weights = partial(snake_parameters, snake) if snake else None
+    return Kernel(spread(shader, vec8s(node.channels)), (float(slope), node.inputs[1]), weights)
 
 
 def binary(node: Node, op: Binary, target: Target) -> Kernel:

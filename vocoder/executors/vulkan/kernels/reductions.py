@@ -18,7 +18,7 @@ from vocoder.executors.vulkan.kernels.kernel import (
     vec8s,
 )
 from vocoder.graph.node import Node
-from vocoder.graph.ops import GroupNorm, LayerNorm, Reduce, Softmax
+from vocoder.graph.ops import GroupNorm, LayerNorm, Moments, Reduce, Scaling, Softmax
 
 RESULTS = ("max", "sum", "softmax", "log_softmax")
 MAX_HELD = 8  # vec8s that a softmax invocation keeps in registers
@@ -81,6 +81,19 @@ def group_norm(node: Node, op: GroupNorm, target: Target) -> Kernel:
         lambda rows, pieces: launch,
         (size, band_vec8s, float(op.epsilon)),
         lambda: padded(np.stack([op.gain, op.bias]), node.channels),
+    )
+
+
+def moments(node: Node, op: Moments, target: Target) -> Kernel:
+    return Kernel(spread(target.shader("moments", node), ceil_div(vec8s(node.channels), 2)))
+
+
+def scaling(node: Node, op: Scaling, target: Target) -> Kernel:
+    launch = Launch(target.row_shader("scaling", node, LANES=THREADS), vec8s(node.channels))
+    return Kernel(
+        lambda rows, pieces: launch,
+        (float(op.rate), float(op.extra), float(op.norm.epsilon), *node.inputs[1:]),
+        lambda: padded(np.stack([op.norm.gain, op.norm.bias]), node.channels),
     )
 
 

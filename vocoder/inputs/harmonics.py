@@ -1,0 +1,92 @@
+"""The harmonic source of neural source-filter vocoders (Wang, Takaki and Yamagishi, 2019).
+
+Its phase is a sum over the whole past, so it is summed on the host, in float64. The graph takes the result.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from vocoder.common.arrays import Array, Floats
+from vocoder.graph.node import Graph, Node
+from vocoder.mel.recipe import periodic_hann
+
+BLOCK_SAMPLES = 1 << 13  # of each harmonic, which then stay in the cache
+
+
+@dataclass(frozen=True)
+class Harmonics:
+    """tanh(a mix of the pitch's harmonics, where it is voiced, and noise)"""
+
+    gains: Floats  # of each harmonic in the mix
+    bias: float
+    sample_rate: int
+    hold: int  # samples for each value of the pitch
+    # Upstream's second kind: the phase is summed for each value, and interpolated between their centres.
+    interpolated: bool
+    amplitude: float = 0.1
+    voiced_noise: float = 0.003
+    threshold: float = 10.0  # Hz, above which it is voiced
+
+    def advances(self, pitch: Floats) -> Array:
+        """[values, harmonics]: the turns by which each value moves each harmonic on."""
+        turns = np.outer(pitch.astype(np.float64), np.arange(1, len(self.gains) + 1)) / self.sample_rate
+        return np.asarray(turns % 1 * self.hold)
+
+    def samples(self, pitch: Floats, before: Array, after: Array, phase: Array, noise: Floats) -> Floats:
+        """`phase` is in turns, at the start of each value. `noise` is standard normal, [values, hold].
+
+        `before` and `after` are the advances on either side of each value's centre.
+        """
+        offsets = ((np.arange(self.hold) + 0.5) / self.hold - 0.5).astype(np.float32)
+        if self.interpolated:
+            centre = phase + self.advances(pitch)
+        else:  # a sample's own step counts towards its phase
+            centre, after = phase + before * (0.5 + 0.5 / self.hold), before
+        centre, before, after = (
+            (2 * np.pi * turns).astype(np.float32)[:, :, None] for turns in (centre % 1, before, after)
+        )
+        voiced, half = pitch[:, None] > self.threshold, self.hold // 2
+        # The harmonics' independent noises add up to one.
+        level = np.where(voiced, self.voiced_noise, self.amplitude / 3) * np.sqrt(np.square(self.gains).sum())
+        mix = level.astype(np.float32) * noise + np.float32(self.bias)
+        size = -(-BLOCK_SAMPLES // self.hold)
+        for part in (slice(first, first + size) for first in range(0, len(pitch), size)):
+            angles = np.concatenate([before[part] * offsets[:half], after[part] * offsets[half:]], axis=2)
+            waves = np.sin(np.add(angles, centre[part], out=angles), out=angles)
+            mix[part] += np.einsum("vhs,h->vs", waves, self.gains * np.float32(self.amplitude)) * voiced[part]
+        return np.asarray(np.tanh(mix)).reshape(1, -1)
+
+
+class SourcedGraph(Graph):
+    """A graph whose input `source` is made from a pitch, unless the caller gives one."""
+
+    def __init__(
+        self,
+        output: Node,
+        harmonics: Harmonics,
+        pitch: Graph | None = None,
+        stft: tuple[int, int] | None = None,
+    ) -> None:
+        """Without a graph that predicts the pitch, that is the input `f0`.
+
+        With the size and hop of an `stft`, the graph takes the source's magnitudes and phases.
+        """
+        super().__init__(output)
+        self.harmonics, self.pitch, self.stft = harmonics, pitch, stft
+
+
+def polar_stft(samples: Floats, size: int, hop: int) -> Floats:
+    """From [1, samples] to each bin's magnitudes, and then each one's phases."""
+    frames = sliding_window_view(np.pad(samples[0], size // 2, "reflect"), size)[::hop]
+    spectra = np.fft.rfft(frames * periodic_hann(size).astype(np.float32)).T
+    return np.concatenate([np.abs(spectra), np.angle(spectra)], dtype=np.float32)
+
+
+def example_source(samples: int) -> Floats:
+    """[1, samples] that resemble a source: a tone that gives way to noise twice a second."""
+    time = np.arange(samples)
+    noise = np.random.default_rng(0).standard_normal(samples)
+    tone = sum(np.sin(0.05 * harmonic * time) / harmonic for harmonic in (1, 2, 3))
+    return np.where(time % 12_000 < 9000, 0.05 * tone + 0.003 * noise, 0.03 * noise).astype(np.float32)[None]
