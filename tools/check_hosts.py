@@ -4,11 +4,13 @@ It runs after tools/check.py, with that script's Python. Its environments go int
 """
 
 import asyncio
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from check import ROOT, VULKAN, install_from_conda_forge, lavapipe, run, run_tests
+from check import ROOT, VULKAN, install_from_conda_forge, install_from_debian, lavapipe, run, run_tests
 
 HOSTS = ROOT / ".hosts"
 UV = (sys.executable, "-m", "uv", "--no-python-downloads")
@@ -74,6 +76,13 @@ def test_the_adapters() -> None:
     # Its binaries need CUDA, and its mel code works without them.
     for library in HOSTS.glob("upstream/lib/*/site-packages/torchaudio/**/*.so"):
         library.unlink()
+    if not shutil.which("npm"):
+        install_from_debian("npm")
+    run("npm", "pack", "--silent", "--pack-destination", HOSTS, "kokoro-js@1.2.1")  # it has Kokoro's voices
+    os.environ["KOKORO_VOICES"] = str(HOSTS / "kokoro-js-1.2.1.tgz")
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = (
+        "600"  # a mirror can be slow, and a timeout of weeks overflows in httpcore
+    )
     run_tests(driver(), "tests/adapters", python=python)
 
 

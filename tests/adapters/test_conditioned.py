@@ -7,9 +7,9 @@ import torch
 from bigvgan import AttrDict, BigVGAN
 from diffusers import AutoencoderOobleck
 
-from tests.adapters.swaps import assert_swaps
+from tests.adapters.swaps import assert_same, assert_swaps
 from tools import upstream
-from vocoder import VocoderError, accelerate
+from vocoder import Vocoder, VocoderError, accelerate
 from vocoder.loading import catalog
 
 pytestmark = pytest.mark.usefixtures("no_gradients")
@@ -137,3 +137,25 @@ def test_oobleck(enliven, device, limit):
     model = enliven(AutoencoderOobleck(12, [2, 3], [1, 2], 8, 6, sampling_rate=48_000))
     fast = assert_swaps(model, lambda model: model.decode(noise(2, 6, 21)).sample, limit, device=device)
     assert fast.decoder.vocoder.sample_rate == 48_000
+
+
+@pytest.mark.parametrize("interpolated", [False, True])
+def test_a_loaded_hift_makes_upstreams_pitch_and_source(hift, interpolated):
+    """Without noise, and on a clip so short that upstream's phase has not yet drifted."""
+    if interpolated:  # CosyVoice 2 has Kokoro's source
+        sines = upstream.without_package("kokoro.istftnet").SineGen(24_000, 480, 8, voiced_threshold=10)
+        hift.m_source.l_sin_gen.forward = lambda f0: [x.mT for x in sines(f0.mT)]
+    else:  # whose overtones would begin at random
+        sines = hift.m_source.l_sin_gen
+        hift.m_source.l_linear.weight[:, 1:] = 0
+    sines.noise_std = 0
+    changes = {
+        "base_channels": 32,
+        "nsf_sigma": 0,
+        "interpolated_phase": interpolated,
+        "f0_predictor": {"cond_channels": 16},
+    }
+    config = {"hift": catalog.published()["chatterbox-hift"].config["hift"] | changes}
+    with Vocoder.load(hift.state_dict(), config=config, device="cpu") as model:
+        audio = torch.from_numpy(model.decode(mel := noise(1, 80, 9) - 4))
+    assert_same(hift.inference(mel)[0], audio)

@@ -21,7 +21,7 @@ def test_a_frame_changes_nothing_beyond_the_declared_context(define, streaming_m
     unused_lookahead = []
     for frame in range(2 * context.margin, 2 * context.margin + context.period):  # each place in a segment
         features = with_nan(definition, frame)
-        first, *_, last = np.flatnonzero(np.isnan(executor.run_clip(features)))
+        first, *_, last = np.flatnonzero(np.isnan(executor.run_clip(features)[:, 0]))
         assert frame - context.after <= first // hop and last // hop <= frame + context.before
         unused_lookahead.append(first - (frame * hop - context.lookahead))
 
