@@ -15,7 +15,6 @@ from vocoder.architectures.families import read_architecture
 from vocoder.architectures.seeded import SeededWeights
 from vocoder.common.arrays import Floats, snr
 from vocoder.diagnostics.timing import measure
-from vocoder.inputs.mels import Mels
 from vocoder.loading import catalog
 
 Decode = Callable[[], Floats]
@@ -71,7 +70,7 @@ class Peer:
         switch(tf32_convs=False, tf32_products=False, search=False)
         model = self._plain
         with upstream.injected(self._noise(frames), model.device):
-            hidden = model.body(*model.tensors(self._takes.example(frames)))
+            hidden = model.body(*model.tensors(upstream.example(self._takes, frames)))
         return copy.deepcopy(model.head).cpu()(hidden.cpu()).reshape(-1).numpy()
 
     def time(self, mode_name: str, frames: int, seconds: float) -> tuple[float, float]:
@@ -80,7 +79,11 @@ class Peer:
         A model with noise is timed with its own generator, and checked with fixed noise. That would take a
         second compilation, so there a compiled mode gets the SNR of its uncompiled twin.
         """
-        mode, given, noise = self._modes[mode_name], self._takes.example(frames), self._noise(frames)
+        mode, given, noise = (
+            self._modes[mode_name],
+            upstream.example(self._takes, frames),
+            self._noise(frames),
+        )
         switch(tf32_convs=False, tf32_products=False, search=False)
         with upstream.injected(noise, self._plain.device):
             reference = self._plain(given)
@@ -107,7 +110,7 @@ class Peer:
     def _cpu_modes(self) -> Iterator[Mode]:
         published = partial(_as_published, self._plain)
         yield Mode("as published", published)
-        if isinstance(self._takes, Mels) and self._family != "BigVGAN":  # whose filters do not export
+        if self._family in ("HiFi-GAN", "Vocos"):  # BigVGAN's filters and a complex STFT do not export
             yield Mode("ONNX Runtime", self._onnx)
         compiled = partial(self._resident, self._plain, "fp32", graphed=False, compiled=True)
         yield Mode("torch.compile", compiled, published)

@@ -88,8 +88,9 @@ def run(name: str, peer: PeerProcess, options: argparse.Namespace) -> Iterator[R
                     f"{name}, seeded weights, on {model.device}: {mode}", *model.notes, sep="; ", flush=True
                 )
                 for frames, reference in references.items():
-                    decode = partial(model.decode, takes.example(frames), layout="bands-first")
-                    accuracy, speed = snr(reference, decode()), measure(decode, options.seconds)
+                    inputs = takes.example_inputs(frames, optional=True)
+                    decode = partial(model.decode, takes.example(frames), layout="bands-first", inputs=inputs)
+                    accuracy, speed = snr(reference, decode().ravel()), measure(decode, options.seconds)
                     memory = gpu and gpu.device.peak_allocated >> 20
                     yield Row(name, frames, "vocoder", mode, 1e3 * speed.median, accuracy, memory)
         except VocoderError as error:

@@ -26,6 +26,7 @@ from vocoder.common.arrays import Array, Floats
 from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph.node import Features, Graph
 from vocoder.graph.ops import Noise
+from vocoder.inputs.kind import InputKind
 
 Config = Mapping[str, Any]
 Input = Array | list[Array]  # a mel, tokens, SNAC's levels, or frames and then the further inputs
@@ -53,6 +54,12 @@ class Upstream:
 
 def arrays(given: Input) -> list[Array]:
     return given if isinstance(given, list) else [given]
+
+
+def example(takes: InputKind, frames: int) -> Input:
+    """With a source, where the model has one: upstream's own is chaotic, and could not be compared."""
+    further = takes.example_inputs(frames, optional=True)
+    return [takes.example(frames), *further.values()] if further else takes.example(frames)
 
 
 def build(config: Config, name: str, weights: Mapping[str, Floats], **options: bool) -> Upstream:

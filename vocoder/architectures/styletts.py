@@ -1,6 +1,7 @@
 """The iSTFTNet decoder of StyleTTS 2 (Li et al., 2023) and Kokoro. A style sets the gain of every norm."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -51,7 +52,9 @@ class StyleTts(IstftNet):
         }
         channels, style = (self._model.integer(key, MAX_CHANNELS) for key in ("hidden_dim", "style_dim"))
         rate = read_sample_rate(self._model) or SAMPLE_RATE
-        return Latents(rate, 2 * self.hop, channels, vectors={"style": style}, signals=signals, noisy=True)
+        # Kokoro's trained weights turn a random style of a real one's size into audio 100 dB too loud.
+        takes = Latents(rate, 2 * self.hop, channels, spread=0.25, vector_spread=0.02)
+        return replace(takes, vectors={"style": style}, signals=signals, noisy=True)
 
     def forward(self, text: Node, weights: Weights) -> Node:
         curves = [

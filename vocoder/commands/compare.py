@@ -54,6 +54,7 @@ def compare(
     from vocoder.diagnostics.comparison import compare_paths
     from vocoder.diagnostics.evidence import check_folder, write_evidence
     from vocoder.inputs.kind import InputOptions
+    from vocoder.runtime.source import with_source
 
     if out:
         check_folder(out, overwrite)
@@ -64,7 +65,7 @@ def compare(
         clips = takes.open(input, InputOptions(layout, mel_scale, seed, key))
         if len(clips) > 1:
             raise VocoderError(f"{input}: it holds {len(clips)} clips, and compare takes one.")
-        features = clips[0].read()
+        features = with_source(definition, clips[0].read(), threads)
     else:
         features = takes.example_features(BUILT_IN_FRAMES, seed)
     with _gpu_if_any(device, precision) as gpu, blaming(str(input)) if input else nullcontext():

@@ -85,8 +85,6 @@ def polar_stft(samples: Floats, size: int, hop: int) -> Floats:
 
 
 def example_source(samples: int) -> Floats:
-    """[1, samples] that resemble a source: a tone that gives way to noise twice a second."""
-    time = np.arange(samples)
-    noise = np.random.default_rng(0).standard_normal(samples)
-    tone = sum(np.sin(0.05 * harmonic * time) / harmonic for harmonic in (1, 2, 3))
-    return np.where(time % 12_000 < 9000, 0.05 * tone + 0.003 * noise, 0.03 * noise).astype(np.float32)[None]
+    """[1, samples] that resemble the source of a steady voice."""
+    tone = sum(np.sin(0.05 * harmonic * np.arange(samples)) for harmonic in range(1, 10))
+    return np.array([0.02 * tone + 0.002 * np.random.default_rng(0).standard_normal(samples)], np.float32)

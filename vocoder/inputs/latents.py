@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from vocoder.common.arrays import Floats
+from vocoder.common.arrays import Array, Floats
 from vocoder.errors import VocoderError
 from vocoder.graph.node import Features
 from vocoder.inputs.conditioned import Conditioned
@@ -16,10 +16,18 @@ from vocoder.mel.recipe import MelRecipe
 class Latents(Conditioned):
     known_recipe: MelRecipe | None = None
     why_unknown: str = "This model takes latents, not a mel, so its input cannot be made from audio."
+    spread: float = 1.0  # of made-up latents
+    vector_spread: float = 1.0
 
     def example(self, frames: int, batch: tuple[int, ...] = ()) -> Floats:
         shape = (self.bands, self.usable_frames(frames))
-        return np.tile(np.random.default_rng(0).standard_normal(shape, np.float32), (*batch, 1, 1))
+        return np.tile(
+            self.spread * np.random.default_rng(0).standard_normal(shape, np.float32), (*batch, 1, 1)
+        )
+
+    def example_inputs(self, frames: int = 0, optional: bool = False) -> dict[str, Array]:
+        made = super().example_inputs(frames, optional)
+        return made | {name: self.vector_spread * made[name] for name in self.vectors}
 
     def probe_clips(self, frames: int) -> list[Features]:
         return [self.example_features(frames)]

@@ -1,6 +1,7 @@
 """Makes the harmonic source of a model that has one, for a whole clip or as its frames arrive."""
 
 import copy
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -39,6 +40,14 @@ class SourceMaker:
     def close(self) -> None:
         if self.pitch:
             self.pitch.close()
+
+
+def with_source(definition: Definition, features: Features, threads: int | None) -> Features:
+    """For a caller who runs the graph itself."""
+    if not isinstance(definition.graph, SourcedGraph):
+        return features
+    with closing(SourceMaker(definition, threads)) as maker:
+        return maker.completed(features)
 
 
 class SourceStream:
