@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 _SETTINGS = re.compile(r"--set [\w.]+=[\w.]*\w(?: --set [\w.]+=[\w.]*\w)*")
 _FLAG = re.compile(
-    r"(?<![^ (])--(config|device|layout|mel-scale|precision|set)\b"
+    r"(?<![^ (])--(config|device|layout|lookahead-ms|mel-scale|precision|set|threads)\b"
     r"(?: (\w+-first|as-is|ln|log10|db|linear|auto|cpu)\b)?"
 )
 

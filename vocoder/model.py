@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from vocoder.mel.recipe import MelRecipe
 from vocoder.runtime.devices import device_request, open_gpu
 from vocoder.runtime.engine import Engine, check_precision, check_threads
 from vocoder.runtime.source import SourcedStream, SourceMaker
-from vocoder.runtime.stream import FeatureStream, Stream, as_returned
+from vocoder.runtime.stream import FeatureStream, Stream, as_returned, push_together
 
 
 class Vocoder:
@@ -210,19 +211,37 @@ class Vocoder:
         return outs
 
     def stream(
-        self, *, inputs: Mapping[str, object] | None = None, mel_scale: MelScale = "auto", seed: int = 0
+        self,
+        *,
+        inputs: Mapping[str, object] | None = None,
+        mel_scale: MelScale = "auto",
+        seed: int = 0,
+        lookahead_ms: float | None = None,
     ) -> Stream:
+        """With `lookahead_ms`, audio trails the frames by about that much at most, and is no longer exact."""
         if not self.streams:
             raise VocoderError(
                 f"{self.name}: this model cannot stream. Its attention or normalisation spans the clip, "
                 "so no sample is final before the last frame. Collect the frames and call decode."
             )
         options = InputOptions(mel_scale=mel_scale, seed=seed, inputs=self._known(inputs))
-        return Stream(self.feature_stream(), self.takes.feed(options))
+        return Stream(self.feature_stream(lookahead_ms), self.takes.feed(options))
 
-    def feature_stream(self) -> FeatureStream:
+    def push_batch(self, streams: Iterable[Stream], mels: Iterable[object]) -> list[Floats | Exception]:
+        """Pushes to many streams in one pass of the device, and returns what each `push` would.
+
+        A push that fails leaves its stream as it was, and its error takes the place of its samples.
+        """
+        return push_together(self.engine, list(streams), list(mels))
+
+    def feature_stream(self, lookahead_ms: float | None = None) -> FeatureStream:
         """As `stream`, for blocks that `takes` has read."""
-        return SourcedStream(self.engine, self._source) if self._source else FeatureStream(self.engine)
+        if lookahead_ms is not None and not (isinstance(lookahead_ms, Real) and 0 <= lookahead_ms < 1e9):
+            raise VocoderError(f"--lookahead-ms takes a number from 0 up, not {lookahead_ms!r}.")
+        samples = None if lookahead_ms is None else int(lookahead_ms * self.sample_rate / 1000)
+        if self._source:
+            return SourcedStream(self.engine, self._source, samples)
+        return FeatureStream(self.engine, samples)
 
     def close(self) -> None:
         """Frees the device."""

@@ -24,6 +24,7 @@ class Executor(ABC):
 
     precision: Precision
     chunk_frames: int  # the most frames in a piece, which follows from the device
+    keeps_state = False  # of streams
 
     def __init__(self, graph: Graph, rules: Sequence[Rule] = ()) -> None:
         """`rules` are the fusions that suit only this executor."""

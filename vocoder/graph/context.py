@@ -9,12 +9,25 @@ import math
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
 from vocoder.graph.node import Features, Graph, Node
 from vocoder.graph.ops import Scores
 from vocoder.graph.stencil import Stencil
+
+
+class State(NamedTuple):
+    """The last rows of each tensor of a stream, with which its next piece computes only new ones.
+
+    It only saves time: a piece always brings the frames to do without.
+    """
+
+    owner: object  # the executor that can read it
+    values: Floats
+    frames: int  # the rows are those that were settled after so many of the piece's frames
 
 
 @dataclass(eq=False, slots=True)
@@ -26,6 +39,8 @@ class Piece:
     start: int
     out: Floats
     name: str = "input"  # of the clip, for messages
+    streamed: bool = False  # an executor that keeps state then replaces `state`
+    state: State | None = None
 
 
 class Context:
@@ -42,7 +57,9 @@ class Context:
         self.max_frames = min(map(_max_frames, nodes))  # that the graph itself has room for
         # Rows that a node must provide around a frame boundary of the output, which is at 0.
         self.halo = self._needs(range(0))
-        settled: dict[Node, int] = {}
+        # The rows, counted from frames * rate, before which no further frame can change anything.
+        self.settled: dict[Node, int] = {}
+        settled = self.settled
         for node in nodes:
             settled[node] = min([node.extra, *(s.settled(settled[source]) for source, s in _reads(node))])
 
@@ -54,6 +71,16 @@ class Context:
         # Frames' worth of room that the longest tensor needs beyond the clip's own frames.
         self.overhang = max(-(-node.extra // node.rate) for node in nodes)
         self.min_frames = max(1, *map(_min_frames, nodes))
+
+    @cached_property
+    def history(self) -> dict[Node, range]:
+        """The settled rows of each computed node that later rows still read, counted from frames * rate."""
+        first = dict(self.settled)
+        for node in self._nodes:
+            for source, stencil in _reads(node):
+                row = self.settled[node]
+                first[source] = min(first[source], stencil.source(range(row, row + 1)).start)
+        return {n: rows for n in self._nodes if n.inputs and (rows := range(first[n], self.settled[n]))}
 
     def output_rows(self, frames: int) -> int:
         """Refuses a clip that is too short for the graph."""
@@ -88,7 +115,7 @@ class Context:
         if not self.divisible:
             self._require_whole(whole, max_frames - self.overhang)
         fits = whole.frames + self.overhang <= max_frames
-        if fits and len(whole.out) == self.output.rows(whole.frames):
+        if fits and (whole.streamed or len(whole.out) == self.output.rows(whole.frames)):
             yield whole
             return
         wanted, rate = self.wanted_frames(whole), self.output.rate

@@ -1,10 +1,9 @@
 """Runs a model on the device and at the precision that were asked for, or the best that prove right."""
 
 import os
-import threading
 import warnings
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from numbers import Integral
 from typing import TYPE_CHECKING, get_args
@@ -19,12 +18,15 @@ from vocoder.inputs.kind import require_finite
 from vocoder.loading.definition import Definition
 from vocoder.runtime.devices import must_beat_cpu
 from vocoder.runtime.race import Race
+from vocoder.runtime.turns import Push, Turns
 
 if TYPE_CHECKING:
     from vocoder.executors.cpu.executor import CpuExecutor
     from vocoder.executors.vulkan.gpu import Gpu
 
 PROMISED_SNR = 40.0  # dB, with default settings
+# While a stream is open, a decode takes the device for about so many frames at a time.
+CPU_TURN_FRAMES, GPU_TURN_FRAMES = 64, 1024
 
 _engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
 
@@ -39,6 +41,11 @@ def check_precision(precision: str, device: str) -> None:
 def check_threads(threads: int | None) -> None:
     if threads is not None and not (isinstance(threads, Integral) and 1 <= threads <= MAX_THREADS):
         raise VocoderError(f"--threads takes a whole number from 1 to {MAX_THREADS}, not {threads!r}.")
+
+
+def _require_finite_input(request: Piece) -> None:
+    for values in request.features.values():
+        require_finite(values, request.name)
 
 
 class Engine:
@@ -61,7 +68,10 @@ class Engine:
         self.gpu: Gpu | None = None
         self._definition, self._name, self._fused, self.threads = definition, definition.name, fused, threads
         self._asked_device, self._asked_precision = device, precision
-        self._lock = threading.Lock()
+        self._turns = Turns()
+        self.streams: weakref.WeakSet[object] = (
+            weakref.WeakSet()
+        )  # that are open, and that a decode gives way to
         self._owned = ExitStack()
         weakref.finalize(self, self._owned.close).atexit = False  # at exit, the system frees it sooner
         self._fp32: Executor | None = None  # for chunks that overflow
@@ -76,28 +86,66 @@ class Engine:
 
     def run(self, requests: Sequence[Piece]) -> None:
         """Fills each request with finite samples, or raises."""
-        with self._lock:
-            if self._closed:
-                raise VocoderError(f"{self._name}: the model is closed. Load it again.")
-            if self._disowned:
-                self._restart()
-            while True:  # matrices, then the plain kernels, then the CPU, which raises no DeviceError
-                try:
-                    return self._run(requests)
-                except DeviceError as error:
-                    if isinstance(error, OutOfDeviceMemory) and not self._may_use_cpu:
-                        raise self._refusal(error) from None  # the model stays open, since memory comes back
-                    self._fall_back(error)
+        for part in self._between_pushes(requests) if self.streams else [requests]:
+            with self._turns.alone():
+                self._run_somewhere(part)
+
+    def push(self, pieces: Sequence[Piece]) -> list[Exception | None]:
+        """Runs streams' pieces along with those that other threads are waiting on. Each fails alone."""
+        pushes = list(map(Push, pieces))
+        self._turns.share(pushes, self._serve)
+        return [push.error for push in pushes]
+
+    def _serve(self, pushes: list[Push]) -> None:
+        states = [push.piece.state for push in pushes]
+        try:
+            self._run_somewhere([push.piece for push in pushes])
+        except (VocoderError, MemoryError) as error:
+            if len(pushes) == 1:
+                pushes[0].error = error
+            for push, state in zip(pushes, states, strict=True) if len(pushes) > 1 else ():
+                push.piece.state = state
+                self._serve([push])  # finds out whose fault it is
+        for push in pushes:
+            push.done = True
+
+    def _between_pushes(self, requests: Sequence[Piece]) -> Iterator[list[Piece]]:
+        """Parts that each keep a stream waiting only briefly."""
+        context, part, room = self.executor.context, list[Piece](), 0
+        most = context.margin + max(GPU_TURN_FRAMES if self.gpu else CPU_TURN_FRAMES, context.margin)
+        for request in requests:
+            _require_finite_input(request)  # only a whole request can say at which frame
+            for piece in context.cut(request, most):
+                if piece.frames > room and part:
+                    yield part
+                    part = []
+                room = (room if part else most) - piece.frames
+                part.append(piece)
+        yield part
+
+    def _run_somewhere(self, requests: Sequence[Piece]) -> None:
+        if self._closed:
+            raise VocoderError(f"{self._name}: the model is closed. Load it again.")
+        if self._disowned:
+            self._restart()
+        while True:  # matrices, then the plain kernels, then the CPU, which raises no DeviceError
+            try:
+                return self._run(requests)
+            except DeviceError as error:
+                if isinstance(error, OutOfDeviceMemory) and not self._may_use_cpu:
+                    raise self._refusal(error) from None  # the model stays open, since memory comes back
+                self._fall_back(error)
 
     def close(self) -> None:
-        with self._lock:
+        with self._turns.alone():
             self._release()
 
     def after_fork(self) -> None:
         """In the child, where a driver's threads are gone, and so is any thread that was decoding."""
-        if self.gpu or self._lock.locked():
-            self._lock, self._disowned = threading.Lock(), True
+        if self.gpu or self._turns.busy:
+            self._disowned = True
             self._owned.pop_all()  # closing would wait for those threads, or free the parent's memory
+        self._turns = Turns()
 
     def _start(self, open_gpu: "Callable[[], Gpu] | None") -> None:
         try:
@@ -122,8 +170,7 @@ class Engine:
         if not failed:
             return
         for request in requests:  # an input that is not finite is no overflow
-            for values in request.features.values():
-                require_finite(values, request.name)
+            _require_finite_input(request)
         precision = self.executor.precision
         if self.gpu and precision != "fp32":
             if self._asked_precision != "auto":

@@ -16,7 +16,7 @@ from vocoder.inputs.kind import require_finite
 from vocoder.inputs.levels import noise_keys
 from vocoder.loading.definition import Definition
 from vocoder.runtime.engine import Engine
-from vocoder.runtime.stream import FeatureStream
+from vocoder.runtime.stream import FeatureStream, Step
 
 
 class SourceMaker:
@@ -69,6 +69,10 @@ class SourceStream:
         vars(twin).update(vars(self), _predictor=copy.copy(self._predictor))
         return twin
 
+    @property
+    def begun(self) -> bool:
+        return bool(self._frames)
+
     def advance(self, features: Features | None, last: bool = False) -> Features:
         """Takes the next frames, if any, and returns those that are complete."""
         if features:
@@ -115,22 +119,22 @@ class SourceStream:
 class SourcedStream(FeatureStream):
     """A `FeatureStream` that makes the source on the way."""
 
-    def __init__(self, engine: Engine, maker: SourceMaker) -> None:
-        super().__init__(engine)
-        self._source, self._given = SourceStream(maker), False
-        self.lookahead += self._source.delay * engine.graph.output.rate
+    def __init__(self, engine: Engine, maker: SourceMaker, lookahead: int | None = None) -> None:
+        self._source = SourceStream(maker)
+        delay = self._source.delay * engine.graph.output.rate
+        super().__init__(engine, None if lookahead is None else lookahead - delay)
+        self.lookahead += delay
 
-    def push(self, features: Features) -> Floats:
-        self._given = "source" in features
-        return super().push(features) if self._given else self._pass_on(features)
+    def prepare(self, features: Features | None, last: bool = False) -> Step:
+        if "source" in features if features else not self._source.begun:
+            return super().prepare(features, last)
+        source = copy.copy(self._source)
+        step = super().prepare(source.advance(features, last), last)
+        accepted = self.accepted + (features["mel"].shape[1] if features else 0)
 
-    def flush(self) -> Floats:
-        if self._given or not self.accepted:
-            return super().flush()
-        return np.concatenate([self._pass_on(None), super().flush()])
+        def finish() -> Floats:
+            audio = step.finish()
+            self._source, self.accepted = source, accepted
+            return audio
 
-    def _pass_on(self, features: Features | None) -> Floats:
-        source, accepted = copy.copy(self._source), self.accepted  # a push that fails changes nothing
-        audio = super().push(source.advance(features, last=features is None))
-        self._source, self.accepted = source, accepted + (features["mel"].shape[1] if features else 0)
-        return audio
+        return Step(step.piece, finish)

@@ -1,51 +1,96 @@
 """Decodes an input that arrives a little at a time."""
 
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
-from vocoder.graph.context import Piece
+from vocoder.graph.context import Piece, State
 from vocoder.graph.node import Features
 from vocoder.inputs.kind import Feed
 from vocoder.runtime.engine import Engine
+
+FADE = 64  # samples, over which a stream with a short look-ahead passes from one push's audio to the next's
+# A push of this many times a model's context gains too little from state to give up the CPU's groups.
+MAX_STATE_CONTEXTS = 8
+
+
+class Step(NamedTuple):
+    """A push that is ready to run. Its stream changes only when it is finished."""
+
+    piece: Piece
+    finish: Callable[[], Floats]
 
 
 class FeatureStream:
     """From checked features to [samples, channels]. A push that fails changes nothing."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine, self._graph, self._context = engine, engine.graph, engine.executor.context
-        self.lookahead = self._context.lookahead
+    def __init__(self, engine: Engine, lookahead: int | None = None) -> None:
+        """A `lookahead` in samples that is shorter than the model's gives up exactness."""
+        self.engine, self._graph, self._context = engine, engine.graph, engine.executor.context
+        exact = self._context.lookahead
+        self.lookahead = (
+            exact if lookahead is None else min(max(lookahead, FADE - self._graph.output.extra), exact)
+        )
+        self._trail, self._fade = self.lookahead, FADE * (self.lookahead < exact)
         self.accepted = 0  # frames that were pushed
-        self.frames = 0  # that have reached the graph
+        self._frames = 0  # that have reached the graph
         self._held: Features = {}  # the frames that are still context
         self._dropped = 0  # frames before those
+        self._state: State | None = None
         self._returned = 0  # samples
+        self._ahead = np.empty((0, self._graph.output.channels), np.float32)  # a guess at the next samples
 
     def push(self, features: Features) -> Floats:
-        context, frames = self._context, self.frames + self._graph.frames(features)
-        ready = frames * context.output.rate - context.lookahead if frames >= context.min_frames else 0
-        features = {name: features[name] for name in self._graph.inputs}
-        audio = self._advance(
-            self._graph.joined(self._held, features) if self._held else features, frames, ready
-        )
-        self.accepted = frames
-        return audio
+        return self._take(self.prepare(features))
 
     def flush(self) -> Floats:
-        if not self.frames:
-            return np.empty((0, self._graph.output.channels), np.float32)
-        return self._advance(self._held, self.frames, self._context.output_rows(self.frames))
+        return self._take(self.prepare(None, last=True)) if self.accepted else self._ahead
 
-    def _advance(self, held: Features, frames: int, until: int) -> Floats:
-        output, count = self._graph.output, frames - self._dropped
-        out = np.empty((max(until - self._returned, 0), output.channels), np.float32)
-        self._engine.run([Piece(held, count, self._returned - self._dropped * output.rate, out)])
-        self.frames, self._returned = frames, self._returned + len(out)
-        spent = self._context.origin(self._returned // output.rate - self._dropped, count)
-        self._held = {name: x.copy() for name, x in self._graph.part(held, spent, count).items()}
-        self._dropped += spent
-        return out
+    def prepare(self, features: Features | None, last: bool = False) -> Step:
+        context, graph, held = self._context, self._graph, self._held
+        if features:
+            features = {name: features[name] for name in graph.inputs}
+            held = graph.joined(held, features) if held else features
+        count, rate = graph.frames(held), graph.output.rate
+        frames, start = self._dropped + count, self._returned - self._dropped * rate
+        if last:
+            until = ready = context.output_rows(frames)
+        else:
+            ready = frames * rate - self._trail if frames >= context.min_frames else 0
+            until = ready + self._fade * (ready > 0)
+        out = np.empty((max(until - self._returned, 0), graph.output.channels), np.float32)
+        # Near the clip's start, a settled row may still depend on the reflection of a later one.
+        streamed = (
+            frames >= context.margin + context.min_frames
+            and frames - self._frames <= MAX_STATE_CONTEXTS * context.margin
+        )
+        piece = Piece(
+            held, count, start, out, streamed=streamed and self.engine.executor.keeps_state, state=self._state
+        )
+
+        def finish() -> Floats:
+            if overlap := len(self._ahead):
+                weights = np.linspace(1, 0, overlap, dtype=np.float32)[:, None]
+                out[:overlap] += weights * (self._ahead - out[:overlap])
+            audio, self._ahead = np.split(out, [max(ready - self._returned, 0)])
+            self._returned += len(audio)
+            exact = min(self._returned, frames * rate - context.lookahead)
+            spent = context.origin(exact // rate - self._dropped, count)
+            self._held = {name: x.copy() for name, x in graph.part(held, spent, count).items()}
+            current = piece.state and piece.state.frames == count
+            self._state = piece.state._replace(frames=count - spent) if piece.state and current else None
+            self.accepted, self._frames, self._dropped = frames, frames, self._dropped + spent
+            return audio
+
+        return Step(piece, finish)
+
+    def _take(self, step: Step) -> Floats:
+        if error := self.engine.push([step.piece])[0]:
+            raise error
+        return step.finish()
 
 
 class Stream:
@@ -56,11 +101,11 @@ class Stream:
         # Samples by which the output trails the input: n frames give n * hop - lookahead.
         self.lookahead = stream.lookahead
         self._ended = False
+        stream.engine.streams.add(self)
 
     def push(self, mel: object) -> Floats:
         """Takes the next frames, and returns the samples that no later frame can change."""
-        self._require_open()
-        return as_returned(self._stream.push(self._feed.accept(mel, self._stream.accepted)))
+        return as_returned(self._stream.push(self._accept(mel)))
 
     def flush(self) -> Floats:
         """Ends the clip, and returns the rest of its samples."""
@@ -68,11 +113,39 @@ class Stream:
         self._feed.check_end(self._stream.accepted)
         rest = self._stream.flush()
         self._ended = True
+        self._stream.engine.streams.discard(self)
         return as_returned(rest)
+
+    def _accept(self, mel: object) -> Features:
+        self._require_open()
+        return self._feed.accept(mel, self._stream.accepted)
 
     def _require_open(self) -> None:
         if self._ended:
             raise VocoderError("This stream has been flushed. Start another with model.stream().")
+
+
+def push_together(
+    engine: Engine, streams: Sequence[Stream], mels: Sequence[object]
+) -> list[Floats | Exception]:
+    if len(streams) != len(mels):
+        raise VocoderError(
+            f"push_batch got {len(streams)} streams and {len(mels)} pushes. Give one push for each."
+        )
+    if len(set(streams)) < len(streams) or any(stream._stream.engine is not engine for stream in streams):
+        raise VocoderError("push_batch takes this model's own streams, and each of them once.")
+    results: dict[int, Floats | Exception] = {}
+    steps = {}
+    for index, (stream, mel) in enumerate(zip(streams, mels, strict=True)):
+        try:
+            steps[index] = stream._stream.prepare(stream._accept(mel))
+        except VocoderError as refusal:
+            results[index] = refusal
+    for (index, step), error in zip(
+        steps.items(), engine.push([step.piece for step in steps.values()]), strict=True
+    ):
+        results[index] = error or as_returned(step.finish())
+    return [results[index] for index in range(len(streams))]
 
 
 def as_returned(audio: Floats) -> Floats:

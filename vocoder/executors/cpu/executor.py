@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import accumulate
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from vocoder.executors.cpu import numpy_ops
 from vocoder.executors.cpu.lowering import is_compiled, lower
 from vocoder.executors.cpu.program import Program, Seat
 from vocoder.executors.cpu.records import Memory, Task, address, aligned
+from vocoder.executors.cpu.stream_program import StreamProgram
 from vocoder.executors.cpu.target import INSTRUCTIONS
 from vocoder.executors.cpu.threads import Threads
 from vocoder.executors.executor import MAX_CHUNK_FRAMES, Executor
-from vocoder.graph.context import Piece
+from vocoder.graph.context import Piece, State
 from vocoder.graph.node import Graph, Node
 
 ARENA_VALUES = 1 << 26
@@ -25,6 +27,7 @@ SHARED_FRAMES = 256
 
 class CpuExecutor(Executor):
     precision = "fp32"
+    keeps_state = True
 
     def __init__(self, graph: Graph, threads: int | None = None) -> None:
         super().__init__(graph, [numpy_ops.INVERSE_DFT])
@@ -35,7 +38,7 @@ class CpuExecutor(Executor):
         self._compiled = dict(zip(nodes, kernels, strict=True))
         self._program = program = Program(self.graph, self.context, self._compiled)
         # Most callers repeat a few lengths, and a short decode takes no longer than dividing it.
-        self._tasks = lru_cache(16)(lambda *seats: program.tasks(seats, threads))
+        self._tasks = lru_cache(32)(lambda own, *seats: own.tasks(seats, threads))
         affordable = max(ARENA_VALUES // program.plan.size, 4 * self.context.margin)
         self.chunk_frames = self.fit_chunk(affordable if self.context.divisible else sys.maxsize)
         self._shared_frames = min(affordable, MAX_CHUNK_FRAMES, SHARED_FRAMES * threads)
@@ -44,12 +47,13 @@ class CpuExecutor(Executor):
         self._arena = aligned(0)
 
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
-        program = self._program
-        for chunk in self._chunks(pieces):
-            seats = self._load(program, chunk)
-            self._run(program, self._tasks(*seats))
-            for piece, seat in zip(chunk, seats, strict=True):
-                self._store(program, piece, seat)
+        for streamed in {piece.streamed for piece in pieces}:
+            program = self._stream_program if streamed else self._program
+            for chunk in self._chunks([piece for piece in pieces if piece.streamed == streamed]):
+                seats = self._load(program, chunk)
+                self._run(program, self._tasks(program, *seats))
+                for piece, seat in zip(chunk, seats, strict=True):
+                    self._store(program, piece, seat)
         return [piece for piece in pieces if not np.isfinite(piece.out).all()]
 
     def close(self) -> None:
@@ -80,18 +84,35 @@ class CpuExecutor(Executor):
     def _capacity(self, piece: Piece) -> int:
         return piece.frames + self.context.overhang
 
+    @cached_property
+    def _stream_program(self) -> StreamProgram:
+        return StreamProgram(self.graph, self.context, self._compiled)
+
     def _load(self, program: Program, chunk: list[Piece]) -> list[Seat]:
-        if len(self._arena) < (size := program.plan.size * sum(map(self._capacity, chunk))):
-            self._arena = aligned(size)
-        seats, start = [], address(self._arena)
-        for piece in chunk:
-            seats.append(
-                seat := Seat(start, self._capacity(piece), piece.frames, self.context.wanted_frames(piece))
+        sizes = [program.plan.size * self._capacity(piece) + program.state_values for piece in chunk]
+        if len(self._arena) < sum(sizes):
+            self._arena = aligned(sum(sizes))
+        seats = []
+        for piece, start in zip(chunk, accumulate(sizes, initial=address(self._arena)), strict=False):
+            seat = Seat(
+                start + program.state_values,
+                self._capacity(piece),
+                piece.frames,
+                self.context.wanted_frames(piece),
             )
-            start += program.plan.size * seat.capacity
+            if isinstance(program, StreamProgram):
+                settled = piece.frames * self.graph.output.rate - self.context.lookahead
+                seat = seat._replace(state=start, beyond_settled=piece.start + len(piece.out) > settled)
+                if piece.state and piece.state.owner is program:
+                    self._state(program, seat)[:] = piece.state.values
+                    seat = seat._replace(resumed=piece.state.frames)
             for name, node in self.graph.inputs.items():
                 self._clip(program, node, seat)[:] = piece.features[name].T
+            seats.append(seat)
         return seats
+
+    def _state(self, program: Program, seat: Seat) -> Floats:
+        return self._arena[seat.state - address(self._arena) :][: program.state_values]
 
     def _run(self, program: Program, tasks: Array) -> None:
         def in_numpy(task: Task) -> None:
@@ -103,6 +124,8 @@ class CpuExecutor(Executor):
         self._threads.run(tasks, program.thread_values, in_numpy)
 
     def _store(self, program: Program, piece: Piece, seat: Seat) -> None:
+        if seat.state:
+            piece.state = State(program, self._state(program, seat).copy(), piece.frames)
         piece.out[:] = self._clip(program, self.graph.output, seat)[
             piece.start : piece.start + len(piece.out)
         ]

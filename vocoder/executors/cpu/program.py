@@ -1,7 +1,7 @@
 """A graph as the threads run it: where each tensor lies, and the tasks that a piece is divided into."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -30,10 +30,14 @@ class Seat(NamedTuple):
     capacity: int
     frames: int
     wanted: range  # of frames
+    # For a stream's piece: where its state lies, and after how many frames that was taken, if it has one.
+    state: int = 0
+    resumed: int | None = None
+    beyond_settled: bool = False  # it also wants output that later frames would change
 
 
 @dataclass(frozen=True)
-class _Work:
+class Work:
     """A group, ready to be divided."""
 
     node: Node  # its last
@@ -49,13 +53,15 @@ class _Work:
 
 
 class Program:
+    state_values = 0  # floats that each piece carries over to the next
+
     def __init__(
         self, graph: Graph, context: Context, compiled: Mapping[Node, Compiled], joined: bool = True
     ) -> None:
         """Unless `joined`, each node is a group and is stored whole."""
         self._context, self._compiled, self._memory = context, compiled, Memory()
         # NumPy's own tensors need no padding, which would be most of a waveform's.
-        self._padded = {*compiled, *(source for node in compiled for source in node.inputs)}
+        self._padded = {*compiled, *(source for node in compiled for source in node.inputs), *self.copied()}
         levels = grouped_levels(graph, joined)
         stored = {group.last for level in levels for group in level}
         self.plan = plan_memory(
@@ -67,14 +73,18 @@ class Program:
         self.nodes = [work.node for level in self.levels for work in level]  # by a task's `group`
         self._indices = {node: index for index, node in enumerate(self.nodes)}
 
+    def copied(self) -> Iterable[Node]:
+        """The nodes that kernels copy."""
+        return ()
+
     def pitch(self, node: Node) -> int:
         return pitch_of(node.channels) if node in self._padded else node.channels
 
-    def tasks(self, seats: Sequence[Seat], threads: int, levels: Sequence[list[_Work]] = ()) -> Array:
+    def tasks(self, seats: Sequence[Seat], threads: int, levels: Sequence[list[Work]] = ()) -> Array:
         """Each level's, in the order in which threads take them: the longest first."""
         ordered: list[Task] = []
         for level in levels or self.levels:
-            jobs = [(work, seat, self._rows(work.node, seat)) for work in level for seat in seats]
+            jobs = [job for seat in seats for job in self._jobs(level, seat)]
             share = max(sum(work.cost * len(rows) for work, _, rows in jobs) / threads, MIN_TASK)
             if (
                 len(jobs) > 1 and threads > 1
@@ -84,6 +94,9 @@ class Program:
             ordered += [task for _, task in sorted(tasks, key=lambda pair: -pair[0])]
         return records.table(*ordered)
 
+    def _jobs(self, level: list[Work], seat: Seat) -> list[tuple[Work, Seat, range]]:
+        return [(work, seat, self._rows(work.node, seat)) for work in level]
+
     def _rows(self, node: Node, seat: Seat) -> range:
         if node.per_clip or not self._context.divisible:
             return range(node.rows(seat.frames))
@@ -92,7 +105,7 @@ class Program:
         return range(max(first, 0), min(stop, node.rows(seat.frames)))
 
     def _divided(
-        self, work: _Work, seat: Seat, rows: range, share: float, done: int
+        self, work: Work, seat: Seat, rows: range, share: float, done: int
     ) -> Iterator[tuple[float, Task]]:
         """Tasks that cost at most `share` where the work allows it, each with its cost."""
         if not rows:
@@ -106,16 +119,16 @@ class Program:
         for first, stop in _stretches(len(rows), down, work.tile):
             for columns in _stretches(work.columns, across, work.panel):
                 group = self._indices[work.node], work.members, work.count, work.scratch
-                piece = seat.arena, seat.capacity, seat.frames, work.node.rows(seat.frames)
+                piece = seat.arena, seat.capacity, seat.state, seat.frames, work.node.rows(seat.frames)
                 task = Task(*group, *piece, rows.start + first, rows.start + stop, *columns, done)
                 yield work.cost * (stop - first) / across, task
 
-    def _prepare(self, group: Group) -> _Work:
+    def _prepare(self, group: Group) -> Work:
         last = group.last
         if last not in self._compiled:
             rows = 1 << 40 if needs_all_rows(last.op) else max(NUMPY_VALUES // last.channels, 1)
             cost = NUMPY_COST * last.channels * (20 if isinstance(last.op, ops.Attention) else 1)
-            return _Work(last, cost, rows, min_rows=max(rows // 4, 1))
+            return Work(last, cost, rows, min_rows=max(rows // 4, 1))
 
         *inner, _ = nodes = group.nodes
         reach = {node: group.max_rows + sum(group.halos[node]) for node in inner}
@@ -139,7 +152,7 @@ class Program:
         kernels, scratch = [self._compiled[node] for node in nodes], CALL_ROOM + own.size
         self.thread_values = max(self.thread_values, scratch + max(kernel.scratch for kernel in kernels))
         members = self._memory.records(*map(member, nodes))
-        work = _Work(
+        work = Work(
             last, sum(kernel.cost for kernel in kernels), group.max_rows, members, len(nodes), scratch
         )
         if inner:

@@ -19,7 +19,7 @@ LINE = 16  # floats in a cache line
 # A record holds a kind as its index here.
 FUNCTIONS, OPERATORS, EDGES = (*get_args(UnaryKind), "snake"), get_args(BinaryKind), get_args(Edge)
 CONVOLVE, DEPTHWISE, ALIAS_FREE_SNAKE, ACTIVATE, ARITHMETIC, MOMENTS = range(6)
-FIXED, IN_ARENA, IN_THREAD = range(3)
+FIXED, IN_ARENA, IN_THREAD, IN_STATE = range(4)
 # Why `run_tasks` came back, unless it was with the index of a task for NumPy.
 FINISHED, WAITING, RUNNING = -1, -2, -3
 
@@ -116,6 +116,7 @@ class Task:
     scratch: int  # where that begins in the thread's own memory
     arena: int
     capacity: int  # the frames that the arena has room for
+    state: int  # of a stream
     frames: int
     rows: int  # in the whole clip
     first: int

@@ -16,6 +16,7 @@ from vocoder.executors.cpu.records import (
     DEPTHWISE,
     FINISHED,
     IN_ARENA,
+    IN_STATE,
     IN_THREAD,
     LINE,
     MOMENTS,
@@ -39,6 +40,8 @@ def locate(task: Task, places: int, index: int, own: int) -> int:
     place = place_at(places, index)
     if place.memory == IN_THREAD:
         return own + place.offset - task.first * place.pitch
+    if place.memory == IN_STATE:
+        return task.state + place.offset - task.first * place.pitch
     return task.arena + place.offset * task.capacity if place.memory == IN_ARENA else place.offset
 
 

@@ -1,0 +1,153 @@
+"""Many streams at once, their state, and a short look-ahead."""
+
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from vocoder import Vocoder, VocoderError
+from vocoder.common.arrays import snr
+
+
+@pytest.fixture(params=["cpu", pytest.param("vulkan", marks=pytest.mark.vulkan)])
+def model(request, define):
+    with Vocoder.start(lambda: define("hifigan, block 2"), request.param, "fp32") as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def starter():
+    with Vocoder.load("starter", device="cpu") as loaded:
+        yield loaded
+
+
+def streamed(stream, mel, size):
+    parts = [stream.push(mel[:, start : start + size]) for start in range(0, mel.shape[1], size)]
+    return np.concatenate([*parts, stream.flush()], axis=-1)
+
+
+def spy_on_runs(model, monkeypatch, seconds=0.0):
+    runs, real = [], model.engine.executor.run
+
+    def run(pieces):
+        runs.append(pieces)
+        time.sleep(seconds)
+        return real(pieces)
+
+    monkeypatch.setattr(model.engine.executor, "run", run)
+    return runs
+
+
+def test_a_stream_that_outlives_its_context_equals_a_whole_decode(define, streaming_model):
+    with Vocoder.start(lambda: define(streaming_model), "cpu") as model:
+        graph, step = model.engine.graph, getattr(model.takes, "step", 1)
+        frames = model.takes.usable_frames(step * (3 * model.engine.executor.context.margin // step + 20))
+        features, stream = model.takes.example_features(frames), model.feature_stream()
+        ends = np.cumsum(step * np.random.default_rng(0).choice([0, 1, 1, 2, 3, 11], frames)).clip(max=frames)
+        parts = [stream.push(graph.part(features, a, b)) for a, b in pairwise([0, *ends]) if a < frames]
+        assert snr(model.decode_features([features])[0], np.vstack([*parts, stream.flush()])) >= 90
+
+
+def test_a_batch_takes_streams_of_any_age_and_pushes_of_any_length(model, monkeypatch):
+    mels = [model.takes.example(90)[:, start:] for start in (0, 7, 30)]
+    streams, done, parts = [model.stream(mel_scale="as-is") for _ in mels], [0] * 3, [[], [], []]
+    runs = spy_on_runs(model, monkeypatch)
+    for sizes in ([40, 0, 1], [3, 25, 1], [1, 16, 50], [90, 90, 90]):
+        pushes = [mel[:, start : start + size] for mel, start, size in zip(mels, done, sizes, strict=True)]
+        done = np.add(done, sizes)
+        for own, audio in zip(parts, model.push_batch(streams, pushes), strict=True):
+            own.append(audio)
+    assert len(runs) == 4
+    for mel, stream, own in zip(mels, streams, parts, strict=True):
+        assert snr(model.decode(mel, mel_scale="as-is"), np.concatenate([*own, stream.flush()])) >= 90
+
+
+@pytest.mark.parametrize(("value", "message"), [(np.nan, "holds NaN"), (1e38, "overflows")])
+def test_a_bad_push_fails_its_own_stream_alone(model, value, message):
+    mel, streams = model.takes.example(90), [model.stream(mel_scale="as-is") for _ in range(2)]
+    first = model.push_batch(streams, [mel[:, :50]] * 2)
+    error, second = model.push_batch(streams, [np.full((80, 20), value), mel[:, 50:70]])
+    assert isinstance(error, VocoderError) and message in str(error)
+    last = model.push_batch(streams, [mel[:, 50:], mel[:, 70:]])
+    for stream, parts in zip(streams, ([first[0], last[0]], [first[1], second, last[1]]), strict=True):
+        assert snr(model.decode(mel), np.concatenate([*parts, stream.flush()])) >= 90
+
+
+def test_a_batch_must_pair_up_this_models_own_streams(starter, define):
+    stream, mel = starter.stream(), starter.takes.example(1)
+    other = Vocoder.start(lambda: define("hifigan"), "cpu").stream()
+    for streams in ([stream], [stream, stream], [stream, other]):
+        with pytest.raises(VocoderError, match="push_batch"):
+            starter.push_batch(streams, [mel, mel])
+    assert starter.push_batch([], []) == []
+
+
+def test_pushes_from_several_threads_are_joined(model, monkeypatch):
+    mels = [model.takes.example(70)[:, start : start + 60] for start in range(6)]
+    runs = spy_on_runs(model, monkeypatch, seconds=0.02)
+    with ThreadPoolExecutor(6) as pool:
+        clips = list(pool.map(lambda mel: streamed(model.stream(mel_scale="as-is"), mel, 10), mels))
+    assert max(map(len, runs)) > 1
+    for mel, audio in zip(mels, clips, strict=True):
+        assert snr(model.decode(mel, mel_scale="as-is"), audio) >= 90
+
+
+def test_a_long_decode_gives_way_to_a_push(starter, monkeypatch):
+    mel, stream = starter.takes.example(1500), starter.stream()
+    expected, runs = starter.decode(mel[:, :300])[:50_000], spy_on_runs(starter, monkeypatch, seconds=0.01)
+    with ThreadPoolExecutor(1) as pool:
+        decoding = pool.submit(starter.decode, mel)
+        while not runs:
+            time.sleep(0.001)
+        stream.push(mel[:, :5])
+        assert snr(expected, decoding.result()[:50_000]) >= 90
+    assert runs[-1][0].frames > 5 and any(pieces[0].frames == 5 for pieces in runs)
+
+
+def test_a_stream_goes_on_when_the_device_changes(model):
+    mel, stream = model.takes.example(120), model.stream()
+    parts = [stream.push(mel[:, start : start + 20]) for start in (0, 20, 40)]
+    model.engine._release()
+    model.engine._use_cpu()
+    assert snr(model.decode(mel), np.concatenate([*parts, streamed(stream, mel[:, 60:], 20)])) >= 90
+
+
+def test_a_streams_memory_stays_flat(define):
+    with Vocoder.start(lambda: define("oobleck"), "cpu") as model:
+        stream, block, sizes = model.stream(), model.takes.example(100), []
+        tracemalloc.start()
+        for _ in range(3):
+            for _ in range(300):
+                stream.push(block)
+            sizes.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    assert sizes[2] - sizes[1] < block.nbytes * 20
+
+
+def test_a_longer_look_ahead_costs_less_and_no_error_builds_up(starter):
+    mel = np.tile(starter.takes.example(64), 4)
+    whole, reached = starter.decode(mel), []
+    for milliseconds in (20, 100, 200, 800):
+        stream = starter.stream(lookahead_ms=milliseconds)
+        assert stream.lookahead == min(int(22.05 * milliseconds), starter.stream().lookahead)
+        audio = streamed(stream, mel, 16)
+        reached.append([snr(*(x.reshape(4, -1)[part] for x in (whole, audio))) for part in (1, 2)])
+    assert reached == sorted(reached) and reached[2][0] > 60 and reached[3][0] >= 90
+    assert reached[0][1] == pytest.approx(reached[0][0], abs=1)
+
+
+def test_a_short_look_ahead_leaves_no_clicks_at_the_joins(starter):
+    mel, stream = starter.takes.example(200), starter.stream(lookahead_ms=0)
+    error = streamed(stream, mel, 4) - starter.decode(mel)
+    joins = np.arange(4, 200, 4) * starter.hop - stream.lookahead
+    jumps = np.abs(np.diff(error))
+    assert stream.lookahead < 100 and jumps[joins - 1].mean() < 1.5 * jumps[joins - 2].mean()
+
+
+@pytest.mark.parametrize("wrong", [-1, np.nan, "100"])
+def test_a_wrong_look_ahead_is_refused(starter, wrong):
+    with pytest.raises(VocoderError, match="lookahead_ms"):
+        starter.stream(lookahead_ms=wrong)
