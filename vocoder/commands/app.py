@@ -10,6 +10,8 @@ from vocoder.commands.bench import bench
 from vocoder.commands.compare import compare
 from vocoder.commands.console import clean_stops, plain_messages, prepare_stdout
 from vocoder.commands.convert import decode, demo, mel, resynth
+from vocoder.commands.evaluate import evaluate
+from vocoder.commands.help import PlainCommand
 from vocoder.commands.listings import devices, models
 
 app = typer.Typer(
@@ -19,14 +21,8 @@ app = typer.Typer(
     rich_markup_mode=None,  # quicker to start, and brackets in a path stay as they are
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command()(demo)
-app.command()(decode)
-app.command()(mel)
-app.command()(resynth)
-app.command()(compare)
-app.command()(bench)
-app.command()(devices)
-app.command()(models)
+for command in (demo, decode, mel, resynth, evaluate, compare, bench, devices, models):
+    app.command(cls=PlainCommand)(command)
 
 
 def _show_version(wanted: bool) -> None:

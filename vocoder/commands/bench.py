@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from vocoder.commands import options
-from vocoder.commands.console import print_json, print_table, say
+from vocoder.commands.console import print_json, print_table, print_text, say
 from vocoder.commands.tally import say_model
 from vocoder.errors import UsageError
 from vocoder.jobs.report import Started
@@ -131,7 +131,7 @@ def _print_model(result: dict[str, Any]) -> None:
     ]
     for fused, naive in zip(result["fused"], result["naive"], strict=True):
         times = (_ms(fused[key]) for key in ("first_call", "median", "p95"))
-        rates = f"{fused['times_real_time']:.1f}x", f"{fused['samples_per_second']:,.0f}"
+        rates = f"{fused['times_real_time']:.1f}x", f"{fused['samples_per_second'] / 1e6:.3g}M"
         gain = "too long", "-"
         if naive:
             gain = _ms(naive["median"]), f"{naive['median'] / fused['median']:.1f}x"
@@ -139,9 +139,9 @@ def _print_model(result: dict[str, Any]) -> None:
     print_table(rows)
     if not (stream := result["stream"]):
         limit = f", of up to {result['max_frames']:,} frames here" if result["max_frames"] else ""
-        print(f"\nThis model cannot stream: it decodes whole clips{limit}.")
+        print_text(f"\nThis model cannot stream: it decodes whole clips{limit}.")
         return
-    print(
+    print_text(
         f"\nStream of {stream['push_frames']}-frame pushes: {_ms(stream['back_to_back'])} each back to back, "
         f"{_ms(stream['paced'])} paced, {stream['extra_work']:.2f}x the arithmetic of a whole decode.\n"
         f"First audio after {_ms(stream['first_audio'])} of computing; "

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from vocoder.commands import options
-from vocoder.commands.console import print_json, print_row, print_table, say
+from vocoder.commands.console import fitting_widths, print_json, print_row, print_table, print_text, say
 from vocoder.errors import DeviceError, UsageError, VocoderError, blaming
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ BUILT_IN_FRAMES = 128
 
 def compare(
     input: Annotated[
-        Path | None, Argument(metavar="[INPUT]", help="A mel or tokens. Default: built in.")
+        Path | None, Argument(metavar="INPUT", help="A mel or tokens. Default: built in.")
     ] = None,
     model: options.Model = None,
     config: options.Config = None,
@@ -38,7 +38,7 @@ def compare(
     key: options.Key = None,
     seed: options.Seed = 0,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write both WAVs, their difference and a picture.")
+        Path | None, Option(metavar="DIR", help="Write both WAVs, their difference and a page to listen on.")
     ] = None,
     overwrite: options.Overwrite = False,
     json: options.Json = False,
@@ -52,12 +52,13 @@ def compare(
             raise Exit(0 if _compare_kernels(gpu, json) else 1)
 
     from vocoder.diagnostics.comparison import compare_paths
-    from vocoder.diagnostics.evidence import check_folder, write_evidence
+    from vocoder.diagnostics.evidence import PICTURE, SOUNDS, write_evidence
     from vocoder.inputs.kind import InputOptions
+    from vocoder.listening.folder import Contents, check_folder
     from vocoder.runtime.source import with_source
 
     if out:
-        check_folder(out, overwrite)
+        check_folder(out, overwrite, [*SOUNDS, PICTURE])
     source = options.model_source(model, config, changes)
     definition = source.seeded() if seeded else source.define()
     takes = definition.architecture.takes
@@ -71,6 +72,7 @@ def compare(
     with _gpu_if_any(device, precision) as gpu, blaming(str(input)) if input else nullcontext():
         reports = compare_paths(definition, features, gpu, precision, threads)
     passed = all(report.passed for report in reports)
+    where = "on {device}, driver {driver}".format(**_where(gpu))
     if json:
         print_json(
             {
@@ -82,12 +84,13 @@ def compare(
             }
         )
     else:
-        where = "on {device}, driver {driver}".format(**_where(gpu))
         origin = f" ({definition.checkpoint})" if definition.checkpoint else ""
-        print(f"{definition.name}{origin}, {definition.graph.frames(features)} frames, {where}\n")
+        print_text(f"{definition.name}{origin}, {definition.graph.frames(features)} frames, {where}\n")
         _print_paths(reports)
     if out:
-        write_evidence(out, definition, reports[0], reports[-1], overwrite)
+        summary = Contents(f"{definition.name} {where}", _paths_table(reports), [_fusions(reports[-1])], [])
+        clip = str(input or "The built-in input")
+        say(f"Wrote {write_evidence(out, summary, clip, reports, takes.sample_rate, overwrite)}")
     raise Exit(0 if passed else 1)
 
 
@@ -125,7 +128,8 @@ def _compare_kernels(gpu: "Gpu | None", json: bool) -> bool:
 
     say("Checking the kernels on {device}, driver {driver}".format(**_where(gpu)))
     header = ("Kernel", "Rows x channels", "Type", "NMSE", "Limit", "Stray bytes", "")
-    widths = (max(len(case.name) for case in CASES), 15, 15, 7, 5, 11, 0)
+    widest = [(case.name, "100000 x 19", "split", "0.0e+00", "", "", "FAILED") for case in CASES]
+    widths = fitting_widths([header, *widest])
     show = partial(print_row, widths=widths, file=sys.stderr if json else sys.stdout)
     show(header)
     checks = []
@@ -150,9 +154,20 @@ def _compare_kernels(gpu: "Gpu | None", json: bool) -> bool:
     return passed == len(checks)
 
 
-def _print_paths(reports: "list[PathReport]") -> None:
-    rows: list[tuple[object, ...]] = [
-        ("Path", "Precision", "NMSE", "SNR", "Limit", "Largest error", "Log-mel", "Time", "Dispatches", "")
+def _paths_table(reports: "list[PathReport]") -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = [
+        (
+            "Path",
+            "Precision",
+            "NMSE",
+            "SNR",
+            "Limit",
+            "Largest error",
+            "Log-mel",
+            "Time",
+            "Dispatches",
+            "Result",
+        )
     ]
     for r in reports:
         errors = (
@@ -164,14 +179,22 @@ def _print_paths(reports: "list[PathReport]") -> None:
         )
         verdict = "OVERFLOW" if r.overflowed else "reference" if r is reports[0] else _verdict(r.passed)
         shown = ("-",) * len(errors) if r is reports[0] else errors
-        rows.append((r.path, r.precision, *shown, f"{1e3 * r.seconds:.2f} ms", r.dispatches, verdict))
-    print_table(rows)
-    print("\nFusions: " + ", ".join(f"{name} x{count}" for name, count in reports[-1].fusions.items()))
+        rows.append((r.path, r.precision, *shown, f"{1e3 * r.seconds:.2f} ms", str(r.dispatches), verdict))
+    return rows
+
+
+def _fusions(report: "PathReport") -> str:
+    return "Fusions: " + ", ".join(f"{name} x{count}" for name, count in report.fusions.items())
+
+
+def _print_paths(reports: "list[PathReport]") -> None:
+    print_table(list(zip(*_paths_table(reports), strict=True)))  # a column for each path is narrower
+    print_text(f"\n{_fusions(reports[-1])}")
     for report in reports:
         if report.layers:
             first = report.first_divergence
             where = f"first diverges at {first.name} ({first.op})" if first else "diverges in its last step"
-            print(f"\n{report.path} {where}. Layers, around the largest error:\n")
+            print_text(f"\n{report.path} {where}. Layers, around the largest error:\n")
             cells = [
                 (
                     ">" if x is first else "",

@@ -4,15 +4,20 @@ import errno
 import io
 import json
 import os
+import shutil
 import signal
 import sys
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from types import FrameType
 from typing import TextIO
 
 from vocoder.errors import UsageError, VocoderError, VocoderWarning
+
+_GAP = "  "
 
 
 class _Stopped(BaseException):
@@ -47,15 +52,46 @@ def print_json(result: object) -> None:
     print(json.dumps(finite, indent=2), flush=True)
 
 
+def print_text(text: str) -> None:
+    """Wraps each line to the terminal's width."""
+    for line in text.split("\n"):
+        print("\n".join(_wrapped(line, _columns())))
+
+
 def print_table(rows: Sequence[Sequence[object]]) -> None:
-    """Aligned columns on stdout. Nothing is wrapped or cut, so that names can be copied."""
-    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    """Aligned columns on stdout, under a row of headings."""
+    widths = fitting_widths(rows)
     for row in rows:
         print_row(row, widths)
 
 
+def fitting_widths(rows: Sequence[Sequence[object]]) -> list[int]:
+    """Fits the terminal by wrapping the headings, and then the widest cells, but never within a word."""
+    columns = [list(map(str, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(len, column)) for column in columns]
+    words = [max(map(len, " ".join(column).split()), default=0) for column in columns]
+    bodies = [max([word, *map(len, column[1:])]) for word, column in zip(words, columns, strict=True)]
+    room = _columns() - len(_GAP) * (len(widths) - 1)
+    for least in (bodies, words):
+        while sum(widths) > room and widths != least:
+            widths[max(range(len(widths)), key=lambda i: (widths[i] > least[i], widths[i]))] -= 1
+    return widths
+
+
 def print_row(row: Sequence[object], widths: Sequence[int], file: TextIO | None = None) -> None:
-    print("  ".join(map(str.ljust, map(str, row), widths)).rstrip(), file=file, flush=True)
+    for line in zip_longest(*map(_wrapped, map(str, row), widths), fillvalue=""):
+        print(_GAP.join(map(str.ljust, line, widths)).rstrip(), file=file, flush=True)
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """Words stay whole, so that names can be copied."""
+    if len(text) <= width:
+        return [text]
+    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+
+
+def _columns() -> int:
+    return max(shutil.get_terminal_size().columns, 80)
 
 
 @contextmanager

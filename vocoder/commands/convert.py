@@ -1,14 +1,13 @@
 """`decode`, `mel`, `resynth` and `demo`: the commands that turn files into files."""
 
 import time
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from vocoder.commands import options
 from vocoder.commands.console import say
@@ -23,15 +22,10 @@ if TYPE_CHECKING:
 
 _NO_MODEL = "Name the model with -m. There is no default, because the wrong one gives noise."
 _NEIGHBOURS = 64  # files that are asked for their layout, when a square mel does not tell its own
-# readable=False leaves an unreadable file to be reported in its turn, while the rest go on.
-Inputs = Annotated[
-    list[Path], Argument(metavar="INPUT", readable=False, help="Mel or token files, folders, or - for stdin.")
-]
-Audio = Annotated[list[Path], Argument(metavar="AUDIO", readable=False, help="Audio files or folders.")]
 
 
 def decode(
-    inputs: Inputs,
+    inputs: options.Inputs,
     model: options.Model = None,
     output: options.Output = None,
     config: options.Config = None,
@@ -45,10 +39,12 @@ def decode(
     key: options.Key = None,
     seed: options.Seed = 0,
     sample_rate: options.SampleRate = None,
+    format: options.AudioContainer = None,
     subtype: options.Subtype = "pcm16",
     raw: options.Raw = False,
     overwrite: options.Overwrite = False,
     scheduler: options.Scheduler = None,
+    json: options.Json = False,
 ) -> None:
     """Turn mels, or a codec's tokens, into audio.
 
@@ -59,7 +55,8 @@ def decode(
     from vocoder.jobs.convert import DecodeJob, LazyModel
     from vocoder.jobs.plan import DECODE, PIPE, plan
 
-    work = plan(inputs, output, DECODE, overwrite=overwrite, raw=raw, scheduler=scheduler)
+    work = plan(inputs, output, DECODE, overwrite=overwrite, raw=raw, scheduler=scheduler, format=format)
+    _refuse_float_flac(format, subtype)
     if PIPE in inputs and layout == "bands-first":
         raise UsageError("stdin is always [frames, bands]. Transpose the mel, and drop --layout.")
     if not model:
@@ -69,34 +66,39 @@ def decode(
     neighbours = tuple(task.source.absolute() for task in work.tasks[:: len(work.tasks) // _NEIGHBOURS + 1])
     job = DecodeJob(sample_rate, subtype, raw, InputOptions(layout, mel_scale, seed, key, neighbours))
     with closing(LazyModel(source, device, precision, not no_fuse, threads)) as lazy:
-        _run(job, lazy, work, scheduler)
+        _run(job, lazy, work, scheduler, json)
 
 
 def mel(
-    inputs: Audio,
+    inputs: options.Audio,
     model: options.Model = None,
     output: options.Output = None,
     config: options.Config = None,
     changes: options.Set = None,
+    format: options.MelContainer = None,
     overwrite: options.Overwrite = False,
     scheduler: options.Scheduler = None,
+    json: options.Json = False,
 ) -> None:
     """Turn audio into the model's own kind of mel.
 
-    Writes <stem>.mel.npz, which also holds the recipe, or a plain array if -o ends in .npy.
+    Writes <stem>.mel.npz, which also holds the recipe, or with --format npy a plain <stem>.npy.
     """
     from vocoder.jobs.convert import MelJob
+    from vocoder.jobs.manifest import Manifest
     from vocoder.jobs.plan import MEL, plan
 
-    _refuse_stdin(inputs)
-    work = plan(inputs, output, MEL, overwrite=overwrite, scheduler=scheduler)
+    options.refuse_stdin(inputs)
+    work = plan(inputs, output, MEL, overwrite=overwrite, scheduler=scheduler, format=format)
     if not model:
         raise _no_model()
-    _run(MelJob(options.model_source(model, config, changes).describe().recipe), None, work, scheduler)
+    recipe = options.model_source(model, config, changes).describe().recipe
+    manifest = Manifest(work.folder.absolute()) if work.folder and format == "npy" else None
+    _run(MelJob(recipe, manifest), None, work, scheduler, json)
 
 
 def resynth(
-    inputs: Audio,
+    inputs: options.Audio,
     model: options.Model = None,
     output: options.Output = None,
     config: options.Config = None,
@@ -106,10 +108,12 @@ def resynth(
     threads: options.Threads = None,
     no_fuse: options.NoFuse = False,
     sample_rate: options.SampleRate = None,
+    format: options.AudioContainer = None,
     subtype: options.Subtype = "pcm16",
     raw: options.Raw = False,
     overwrite: options.Overwrite = False,
     scheduler: options.Scheduler = None,
+    json: options.Json = False,
 ) -> None:
     """Turn audio into a mel and back, to hear what a model does.
 
@@ -118,15 +122,16 @@ def resynth(
     from vocoder.jobs.convert import LazyModel, ResynthJob
     from vocoder.jobs.plan import RESYNTH, plan
 
-    _refuse_stdin(inputs)
-    work = plan(inputs, output, RESYNTH, overwrite=overwrite, raw=raw, scheduler=scheduler)
+    options.refuse_stdin(inputs)
+    work = plan(inputs, output, RESYNTH, overwrite=overwrite, raw=raw, scheduler=scheduler, format=format)
+    _refuse_float_flac(format, subtype)
     if not model:
         raise _no_model()
     source = options.model_source(model, config, changes)
     _ = source.describe().recipe  # refuses a codec or an unknown recipe, once and before any download
     options.check_device(device or ("auto" if scheduler else None), precision)
     with closing(LazyModel(source, device, precision, not no_fuse, threads)) as lazy:
-        _run(ResynthJob(sample_rate, subtype, raw), lazy, work, scheduler)
+        _run(ResynthJob(sample_rate, subtype, raw), lazy, work, scheduler, json)
 
 
 def demo(
@@ -171,11 +176,13 @@ def demo(
     say(f"Wrote {target_name(task.target)}" if wanted else f"{task.target} is already there")
 
 
-def _run(job: "Job", model: "LazyModel | None", work: "Plan", scheduler: str | None) -> None:
+def _run(job: "Job", model: "LazyModel | None", work: "Plan", scheduler: str | None, json: bool) -> None:
     from vocoder.jobs.plan import PIPE, refuse_collisions
 
+    if json and any(task.target == PIPE for task in work.tasks):
+        raise UsageError("--json and the output cannot share stdout. Name a file with -o.")
     refuse_collisions(work.tasks, partial(job.count_outputs, model))
-    with tallying(sum(task.source != PIPE for task in work.tasks)) as report:
+    with tallying([task.source for task in work.tasks], json) as report:
         report(PassedOver(work.passed_over))
         if scheduler:
             from vocoder.jobs.cluster import run_on_cluster
@@ -185,9 +192,9 @@ def _run(job: "Job", model: "LazyModel | None", work: "Plan", scheduler: str | N
             job.run(model, work.tasks, report)
 
 
-def _refuse_stdin(inputs: Sequence[Path]) -> None:
-    if Path("-") in inputs:
-        raise UsageError("Only `decode` reads stdin. Give the audio as a file.")
+def _refuse_float_flac(format: str | None, subtype: str) -> None:
+    if (format, subtype) == ("flac", "float"):
+        raise UsageError("FLAC cannot hold float samples. Use --subtype pcm24, or --format wav.")
 
 
 def _no_model(path: Path | None = None) -> UsageError:

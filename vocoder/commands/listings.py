@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 from vocoder.commands import options
-from vocoder.commands.console import print_json, print_table
+from vocoder.commands.console import fitting_widths, print_json, print_row, print_table, print_text
 from vocoder.errors import DeviceError, UsageError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def devices(json: options.Json = False) -> None:
         return
     header = ["", "Device", "Name", "Kind", "Memory", "Matrices", "Driver"]
     print_table([header, *(_cells(row, auto) for row in rows)])
-    print(f"\n* auto picks {auto}: {reason}.")
+    print_text(f"\n* auto picks {auto}: {reason}.")
     if override:
         print(f"VOCODER_DEVICE makes {override} the default.")
 
@@ -112,12 +112,18 @@ def _show_one(facts: dict[str, Any]) -> None:
 
 
 def _show_catalog(listed: list[dict[str, Any]]) -> None:
-    rows = [["Name", "Family", "Hz", "Hop", "Input", "MB", "Cached", "Licence"]]
+    header = ["Name", "Hz", "Input", "MB", "Cached"]
+    groups: dict[str, list[list[object]]] = {}
     for facts in listed:
-        model = [facts[key] for key in ("name", "family", "sample_rate", "hop", "input")]
-        files = [facts["megabytes"] or "?", _yes_or_no(facts["cached"]), facts["licence"]]
-        rows.append([*model, *files])
-    print_table(rows)
+        model = [facts[key] or "?" for key in ("name", "sample_rate", "input", "megabytes")]
+        heading = f"{facts['family']} (licence: {facts['licence']})"
+        groups.setdefault(heading, []).append([*model, _yes_or_no(facts["cached"])])
+    widths = fitting_widths([header, *(row for rows in groups.values() for row in rows)])
+    print_row(header, widths)
+    for heading, rows in groups.items():
+        print_text(f"\n{heading}")
+        for row in rows:
+            print_row(row, widths)
 
 
 def _yes_or_no(value: bool) -> str:

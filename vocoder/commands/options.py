@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from vocoder.common.cores import MAX_THREADS
 from vocoder.errors import UsageError, VocoderError
@@ -18,6 +18,11 @@ ScaleName = Literal["auto", "ln", "log10", "db", "linear", "as-is"]
 LayoutName = Literal["auto", "bands-first", "frames-first", "batch-first", "codebooks-first"]
 SubtypeName = Literal["pcm16", "pcm24", "float"]
 
+# readable=False leaves an unreadable file to be reported in its turn, while the rest go on.
+Inputs = Annotated[
+    list[Path], Argument(metavar="INPUT", readable=False, help="Mel or token files, folders, or - for stdin.")
+]
+Audio = Annotated[list[Path], Argument(metavar="AUDIO", readable=False, help="Audio files or folders.")]
 Model = Annotated[
     list[str] | None,  # a list, so that `model_source` can refuse a second one
     Option("--model", "-m", metavar="MODEL", help="Catalog name, Hugging Face id, folder or checkpoint."),
@@ -69,6 +74,13 @@ SampleRate = Annotated[
     int | None, Option("--sample-rate", metavar="HZ", min=1000, max=768_000, help="Resample the output.")
 ]
 Subtype = Annotated[SubtypeName, Option("--subtype", help="The type of the output's samples.")]
+AudioContainer = Annotated[
+    Literal["wav", "flac"] | None, Option("--format", help="For outputs that -o does not name. Default: wav.")
+]
+MelContainer = Annotated[
+    Literal["npz", "npy"] | None,
+    Option("--format", help="For outputs that -o does not name. npy needs -o. Default: npz."),
+]
 Raw = Annotated[bool, Option("--raw", help="On stdout, write bare little-endian samples with no header.")]
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace earlier outputs, and with -o any other file.")
@@ -99,6 +111,11 @@ def model_source(models: list[str], config: Path | None, changes: list[str] | No
         except ValueError:
             settings[key] = text
     return ModelSource(models[0], config, settings)
+
+
+def refuse_stdin(inputs: list[Path]) -> None:
+    if Path("-") in inputs:
+        raise UsageError("Only `decode` reads stdin. Give the audio as a file.")
 
 
 def check_device(device: str | None, precision: PrecisionName = "auto") -> None:

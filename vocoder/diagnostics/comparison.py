@@ -18,12 +18,10 @@ from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph.node import Features, Graph, Node
 from vocoder.graph.rules import fuse
 from vocoder.loading.definition import Definition
-from vocoder.mel.extract import MAX_PEAK, extract
-from vocoder.mel.recipe import MelRecipe
+from vocoder.mel.spectra import log_mel_distance
 from vocoder.runtime.engine import PROMISED_SNR
 
 FP32_SNR = 70.0
-MEL_BANDS = 100
 
 
 @dataclass(frozen=True)
@@ -165,15 +163,6 @@ def _on_gpu(gpu: "Gpu", graph: Graph, definition: Definition, precision: Precisi
 
 
 def _log_mel_distance(expected: Floats, audio: Floats, sample_rate: int) -> float:
-    """The mean absolute difference."""
     if not (np.isfinite(audio).all() and np.isfinite(expected).all()):
         return math.inf
-    first, second = (log_mel(samples, sample_rate) for samples in (expected, audio))
-    return float(np.abs(first - second).mean())
-
-
-def log_mel(samples: Floats, sample_rate: int, floor: float = 1e-5) -> Floats:
-    """One kind of mel for all models, since a codec has none of its own. Pads audio that is too short."""
-    recipe = MelRecipe(sample_rate, 1024, 256, 1024, MEL_BANDS, 0, sample_rate / 2, floor=floor)
-    mono = samples.mean(axis=1).clip(-MAX_PEAK, MAX_PEAK)  # a broken path can be louder than any audio
-    return extract(np.pad(mono, (0, max(0, recipe.n_fft - len(mono)))), sample_rate, recipe)
+    return log_mel_distance(expected.mean(axis=1), audio.mean(axis=1), sample_rate, sample_rate / 2)

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import IO, BinaryIO
@@ -28,15 +28,24 @@ _SPOOL_BYTES = 1 << 20
 
 
 def write_mel(
-    path: Path, blocks: Iterable[Floats], recipe: MelRecipe, *, fingerprint: str = "", overwrite: bool = False
+    path: Path,
+    blocks: Iterable[Floats],
+    recipe: MelRecipe,
+    *,
+    fingerprint: str = "",
+    overwrite: bool = False,
+    finished: Callable[[Path], None] = lambda content: None,
 ) -> int:
     """Joins [bands, frames] blocks as a .npy or, under any other suffix, a .npz.
 
-    Returns the number of frames.
+    Returns the number of frames. A .npy holds no fingerprint, so `finished` gets it before it takes its name.
     """
     with atomic_output(path, overwrite) as file:
         if path.suffix.lower() == ".npy":
-            return _write_npy(file, blocks, recipe.bands)
+            frames = _write_npy(file, blocks, recipe.bands)
+            file.flush()
+            finished(Path(file.name))
+            return frames
         metadata = {"version": FORMAT_VERSION, "recipe": asdict(recipe), "fingerprint": fingerprint}
         # A zip member is written front to back, and the header is only known at the end.
         with tempfile.SpooledTemporaryFile(_SPOOL_BYTES, dir=str(path.parent)) as spool:

@@ -57,7 +57,8 @@ def run_on_cluster(
                 events, doubts = future.result()
             except distributed.KilledWorker:
                 doubts = []
-                events = [Failed(f"{task.source}: {_KILLED}") for task in bundle] + [Advanced(len(bundle))]
+                events = [Failed(task.source, f"{task.source}: {_KILLED}") for task in bundle]
+                events += [Advanced(task.source) for task in bundle]
             future.release()  # or Dask would redo the bundle when the worker that holds its result dies
             for doubt in doubts:
                 warnings.warn(doubt, VocoderWarning, 2)

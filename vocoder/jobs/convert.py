@@ -23,6 +23,7 @@ from vocoder.formats.wav import AudioFormat, Subtype
 from vocoder.graph.node import Features
 from vocoder.inputs.kind import LAYOUTS, MEL_SCALES, Clip, InputKind, InputOptions, NotAnInput
 from vocoder.inputs.mels import Mels
+from vocoder.jobs.manifest import Manifest
 from vocoder.jobs.outputs import AudioOutput, Destination, fingerprint
 from vocoder.jobs.pipeline import BLOCK_FRAMES, Pipeline, reading_ahead
 from vocoder.jobs.plan import PIPE, Task, item_target
@@ -33,7 +34,7 @@ from vocoder.mel.recipe import MelRecipe
 from vocoder.model import Vocoder
 
 # Silence after a recording, so that its last partial hop is covered and the shortest clip has a mel.
-_TAIL_FRAMES = 8
+TAIL_FRAMES = 8
 
 
 class LazyModel:
@@ -92,7 +93,7 @@ class AudioJob(Job):
     def _unfinished(self, model: LazyModel, tasks: Sequence[Task], report: Report) -> Iterator[AudioOutput]:
         for task in tasks:
             outputs = []
-            with reporting_failure(report):
+            with reporting_failure(report, task.source):
                 try:
                     outputs = self.outputs(task, model)
                 except NotAnInput:
@@ -100,14 +101,14 @@ class AudioJob(Job):
                         raise
                     report(PassedOver((task.source,)))
             if not outputs:
-                report(Advanced(1))
+                report(Advanced(task.source))
             for output in outputs:
-                with reporting_failure(report):
+                with reporting_failure(report, task.source):
                     if output.destination.claim():
                         yield output
                         continue
-                    report(Skipped(output.destination.path))
-                report(Advanced(output.share))
+                    report(Skipped(task.source, output.destination.path))
+                report(Advanced(task.source, output.share))
 
     def _format(self, task: Task, sample_rate: int, channels: int) -> AudioFormat:
         form = AudioFormat(self.sample_rate or sample_rate, channels, self.subtype)
@@ -207,7 +208,7 @@ class ResynthJob(AudioJob):
                 yield [{"mel": each.push(row)} for each, row in zip(extractors, block.T, strict=True)]
             if not samples_read:
                 raise VocoderError(f"{audio.path}: it holds no samples. Check what produced it.")
-            tail = np.zeros(int(_TAIL_FRAMES * hop), np.float32)
+            tail = np.zeros(int(TAIL_FRAMES * hop), np.float32)
             yield [{"mel": np.hstack([each.push(tail), each.flush()])} for each in extractors]
 
         wanted = fingerprint("resynth", file_digest(task.source), model.fingerprint, form)
@@ -216,7 +217,7 @@ class ResynthJob(AudioJob):
             Destination(task, task.target, wanted),
             form,
             blocks(),
-            round(audio.estimated_samples / hop) + _TAIL_FRAMES,
+            round(audio.estimated_samples / hop) + TAIL_FRAMES,
             raw=self.raw,
             length=lambda: round(samples_read * form.sample_rate / audio.sample_rate),
         )
@@ -228,17 +229,19 @@ class MelJob(Job):
     """Audio to mel files, or to frames on stdout."""
 
     recipe: MelRecipe
+    manifest: Manifest | None = None
 
     def run(self, model: LazyModel | None, tasks: Sequence[Task], report: Report) -> None:
         for task in tasks:
-            with advancing(report, 1) as advance, reporting_failure(report):
+            with advancing(report, task.source) as advance, reporting_failure(report, task.source):
                 self._extract(task, report, advance)
 
     def _extract(self, task: Task, report: Report, advance: Callable[[float], None]) -> None:
         audio, recipe = open_audio(task.source), self.recipe
-        target = Destination(task, task.target, fingerprint("mel", file_digest(task.source), recipe))
+        wanted = fingerprint("mel", file_digest(task.source), recipe)
+        target = Destination(task, task.target, wanted, manifest=self.manifest)
         if not target.claim():
-            report(Skipped(task.target))
+            report(Skipped(task.source, task.target))
             return
 
         def counted(blocks: Iterator[Floats]) -> Iterator[Floats]:
@@ -252,9 +255,14 @@ class MelJob(Job):
                 frames = write_frames(sys.stdout.buffer, mels)
             else:
                 frames = write_mel(
-                    task.target, mels, recipe, fingerprint=target.fingerprint, overwrite=target.replaces
+                    task.target,
+                    mels,
+                    recipe,
+                    fingerprint=wanted,
+                    overwrite=target.replaces,
+                    finished=target.note,
                 )
-            report(Written(task.target, frames * recipe.hop / recipe.sample_rate))
+            report(Written(task.source, task.target, frames * recipe.hop / recipe.sample_rate))
 
 
 def _reads_alike(takes: InputKind, source: Path, options: InputOptions, index: int, clip: Clip) -> bool:

@@ -17,6 +17,7 @@ from vocoder.formats.audio_file import AudioWriter, stream_audio, write_audio
 from vocoder.formats.own_files import is_whole, stored_fingerprint
 from vocoder.formats.wav import AudioFormat
 from vocoder.graph.node import Features
+from vocoder.jobs.manifest import Manifest
 from vocoder.jobs.plan import PIPE, Task
 from vocoder.jobs.report import Report, Skipped, Written
 from vocoder.mel.resample import Resampler
@@ -31,6 +32,11 @@ def fingerprint(*parts: object) -> str:
     return xxhash.xxh3_128_hexdigest(repr(parts).encode())
 
 
+def lead_in(model: Vocoder) -> int:
+    """The samples before a recording's copy begins. SpeechBrain's models pad the mel at both ends."""
+    return max(model.engine.graph.output.extra, 0) // 2
+
+
 @dataclass
 class Destination:
     task: Task
@@ -38,6 +44,7 @@ class Destination:
     fingerprint: str
     # Whether another fingerprint means the same output.
     made_alike: Callable[[str], bool] = lambda found: False
+    manifest: Manifest | None = None  # holds the fingerprint of a file that cannot hold its own
     replaces: bool = False  # set by `claim`
 
     def claim(self) -> bool:
@@ -60,11 +67,11 @@ class Destination:
         try:
             yield
         except OutputExists:
-            if not self.fingerprint or stored_fingerprint(self.path) != self.fingerprint:
+            if not self.fingerprint or self._stored_fingerprint() != self.fingerprint:
                 raise VocoderError(
                     f"{self.path}: another program made this file meanwhile, so it was kept."
                 ) from None
-            report(Skipped(self.path))
+            report(Skipped(self.task.source, self.path))
         except VocoderError as error:
             if self.replaces and getattr(error.__cause__, "winerror", None) in _HELD_OPEN:
                 raise VocoderError(
@@ -73,14 +80,22 @@ class Destination:
                 ) from None
             raise
 
+    def note(self, content: Path) -> None:
+        """Takes the finished file, just before that gets the output's name."""
+        if self.manifest:
+            self.manifest.record(self.path, self.fingerprint, content)
+
+    def _stored_fingerprint(self) -> str | None:
+        return (self.manifest.stored_fingerprint if self.manifest else stored_fingerprint)(self.path)
+
     def _is_done(self) -> bool:
         path, task = self.path, self.task
         check_free(path, overwrite=True)
-        if found := stored_fingerprint(path):
+        if found := self._stored_fingerprint():
             if task.overwrite:
                 return False
             if found == self.fingerprint or self.made_alike(found):
-                return is_whole(path)
+                return (self.manifest.is_whole if self.manifest else is_whole)(path)
             raise VocoderError(
                 f"{path}: this file exists, made from another input, model or options. "
                 "Pass --overwrite to replace it, or choose another output."
@@ -110,6 +125,15 @@ class AudioOutput:
     silence: int = 0  # samples that follow the model's, in place of the input's padding
     length: Callable[[], int] | None = None  # output samples that match the audio read so far
 
+    @property
+    def source(self) -> Path:
+        return self.destination.task.source
+
+    @property
+    def size(self) -> int:
+        """About how many frames all its channels have. 0 for a live input."""
+        return (self.frames or 0) * self.form.channels
+
     @contextmanager
     def writing(self, model: Vocoder, report: Report) -> Iterator[Callable[[Sequence[Floats]], None]]:
         """Takes blocks of the model's [samples, channels], one for each clip. The file appears at the end."""
@@ -122,8 +146,7 @@ class AudioOutput:
                 target.path, form, fingerprint=target.fingerprint, overwrite=target.replaces
             )
         resampler = Resampler(model.sample_rate, form.sample_rate, form.channels, self.name)
-        # SpeechBrain's models pad the mel at both ends, which would delay a copy of a recording.
-        delay = max(model.engine.graph.output.extra, 0) // 2 if self.length else 0
+        delay = lead_in(model) if self.length else 0
 
         def emit(block: Floats) -> None:
             writer.write(block[: self.length() - writer.samples] if self.length else block)
@@ -140,4 +163,4 @@ class AudioOutput:
                 for start in range(0, self.silence, _SILENCE_BLOCK):
                     write([np.zeros((min(self.silence - start, _SILENCE_BLOCK), form.channels), np.float32)])
                 emit(resampler.flush())
-            report(Written(target.path, writer.samples / form.sample_rate, writer.clipped))
+            report(Written(self.source, target.path, writer.samples / form.sample_rate, writer.clipped))

@@ -11,6 +11,7 @@ from functools import partial, reduce
 from typing import NamedTuple, TypeVar
 
 from vocoder.common.arrays import Floats
+from vocoder.common.cores import usable_cores
 from vocoder.errors import JobError, VocoderError, blaming
 from vocoder.graph.node import Features
 from vocoder.jobs.outputs import AudioOutput
@@ -20,6 +21,7 @@ from vocoder.model import Vocoder
 
 BLOCK_FRAMES = 4000  # with its context, a block still fits the executors' largest chunk
 BATCH_FRAMES = 8000  # enough to fill a GPU, and still only 8 MB of samples
+_STEP_FLOPS = 2e10  # what one core computes in well under a second
 
 T = TypeVar("T")
 Defer = Callable[[Callable[[], object]], object]
@@ -47,30 +49,31 @@ class Pipeline:
                 if isinstance(item, AudioOutput) and model.streams:
                     self._stream(model, item)
                 else:
-                    self._decode(model, self._read(item) if isinstance(item, AudioOutput) else item, defer)
+                    batch = self._read(item) if isinstance(item, AudioOutput) else item
+                    for part in _in_steps(model, batch):
+                        self._decode(model, part, defer)
                 self._report(Started.of(model))  # in case it had to leave the GPU
 
     def _batched(self, outputs: Iterable[AudioOutput]) -> Iterator[AudioOutput | list[_Read]]:
         batch: list[_Read] = []
         frames = 0
         for output in outputs:
-            size = (output.frames or 0) * output.form.channels
-            if output.destination.path == PIPE or not 0 < size <= BLOCK_FRAMES:
+            if output.destination.path == PIPE or not 0 < output.size <= BLOCK_FRAMES:
                 yield output
                 continue
-            if frames + size > BATCH_FRAMES and batch:
+            if frames + output.size > BATCH_FRAMES and batch:
                 yield batch
                 batch, frames = [], 0
             batch += self._read(output)
-            frames += size
+            frames += output.size
         if batch:
             yield batch
 
     def _read(self, output: AudioOutput) -> list[_Read]:
         """Nothing, if the input is bad."""
-        with reporting_failure(self._report):
+        with reporting_failure(self._report, output.source):
             return [_Read(output, list(output.blocks))]
-        self._report(Advanced(output.share))
+        self._report(Advanced(output.source, output.share))
         return []
 
     def _decode(self, model: Vocoder, batch: list[_Read], defer: Defer) -> None:
@@ -83,8 +86,9 @@ class Pipeline:
             raise
         except VocoderError as error:
             if len(batch) == 1:
-                self._report(Failed(f"{batch[0].output.name}: {error.with_flags}"))
-                self._report(Advanced(batch[0].output.share))
+                output = batch[0].output
+                self._report(Failed(output.source, f"{output.name}: {error.with_flags}"))
+                self._report(Advanced(output.source, output.share))
             else:  # find out whose fault it is
                 for item in batch:
                     self._decode(model, [item], defer)
@@ -94,15 +98,15 @@ class Pipeline:
     def _write(self, model: Vocoder, batch: list[_Read], audio: Iterator[Floats]) -> None:
         for output, blocks in batch:
             clips = [next(audio) for _ in blocks[0]]
-            with reporting_failure(self._report), output.writing(model, self._report) as write:
+            with reporting_failure(self._report, output.source), output.writing(model, self._report) as write:
                 write(clips)
-            self._report(Advanced(output.share))
+            self._report(Advanced(output.source, output.share))
 
     def _stream(self, model: Vocoder, output: AudioOutput) -> None:
         streams = [model.feature_stream() for _ in range(output.form.channels // model.channels)]
         with (
-            advancing(self._report, output.share) as advance,
-            reporting_failure(self._report),
+            advancing(self._report, output.source, output.share) as advance,
+            reporting_failure(self._report, output.source),
             output.writing(model, self._report) as write,
             # A thread that waits for a live input could not be stopped.
             nullcontext(output.blocks) if output.frames is None else reading_ahead(output.blocks) as blocks,
@@ -116,6 +120,27 @@ class Pipeline:
             with blaming(output.name):
                 samples = [stream.flush() for stream in streams]
             defer(partial(write, samples))
+
+
+def _in_steps(model: Vocoder, batch: list[_Read]) -> Iterator[list[_Read]]:
+    """A CPU gains nothing from a batch that takes it minutes, and no file would be finished meanwhile."""
+    frame_flops = sum(node.frame_flops for node in model.engine.graph.nodes)
+    most = BATCH_FRAMES if model.engine.gpu else _STEP_FLOPS * usable_cores() / frame_flops
+    return grouped(batch, lambda item: item.output.size, most)
+
+
+def grouped(items: Iterable[T], size: Callable[[T], float], most: float) -> Iterator[list[T]]:
+    """Consecutive items whose sizes add up to `most` or less. A larger one stands alone."""
+    group: list[T] = []
+    total = 0.0
+    for item in items:
+        if group and total + size(item) > most:
+            yield group
+            group, total = [], 0
+        group.append(item)
+        total += size(item)
+    if group:
+        yield group
 
 
 @contextmanager

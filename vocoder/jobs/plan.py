@@ -39,6 +39,11 @@ class Naming(NamedTuple):
     ending: str  # replaces the input's suffix
     writes: tuple[str, ...]  # the suffixes that make `-o` a file
 
+    def in_format(self, suffix: str) -> "Naming":
+        # Training code looks for a plain mel under its recording's stem.
+        stem = "" if suffix == ".npy" else self.ending.rpartition(".")[0]
+        return self._replace(ending=stem + suffix)
+
 
 DECODE = Naming(_ARRAYS, ".wav", (".wav", ".flac"))
 RESYNTH = Naming(_AUDIO, ".resynth.wav", (".wav", ".flac"))
@@ -58,6 +63,7 @@ class Task:
 class Plan(NamedTuple):
     tasks: list[Task]
     passed_over: tuple[Path, ...] = ()  # files in the folders that are neither inputs nor outputs
+    folder: Path | None = None  # the one that -o names
 
 
 def plan(
@@ -68,6 +74,7 @@ def plan(
     overwrite: bool = False,
     raw: bool = False,
     scheduler: str | None = None,
+    format: str | None = None,
 ) -> Plan:
     """Refuses the mistakes that need no model."""
     single = len(inputs) == 1 and not inputs[0].is_dir()
@@ -92,6 +99,9 @@ def plan(
         )
     if target and not is_folder and not single and (is_file or target.exists()):
         raise UsageError(f"{output}: several inputs need a folder, not a file. Name one with -o.")
+    if format:
+        _check_format(format, target, is_file=single and not is_folder)
+        naming = naming.in_format(f".{format}")
     found = (
         Plan([Task(inputs[0], target)])
         if target and single and not is_folder
@@ -105,6 +115,20 @@ def plan(
         for task in found.tasks
     ]
     return found._replace(tasks=tasks)
+
+
+def _check_format(format: str, target: Path | None, is_file: bool) -> None:
+    if not target:
+        if format == "npy":
+            raise UsageError(
+                "--format npy needs a folder of its own, since a plain .npy does not show who wrote it. "
+                "Name one with -o."
+            )
+    elif target == PIPE:
+        if format != "wav":
+            raise UsageError(f"stdout cannot carry --format {format}. Drop it, or name a folder with -o.")
+    elif is_file and target.suffix.lower() != f".{format}":
+        raise UsageError(f"{target}: its suffix contradicts --format {format}. Change one of them.")
 
 
 def _mirror(inputs: Sequence[Path], folder: Path | None, naming: Naming) -> Plan:
@@ -137,7 +161,7 @@ def _mirror(inputs: Sequence[Path], folder: Path | None, naming: Naming) -> Plan
     kept = [
         task for task in tasks.values() if not (is_output(task.source) and stored_fingerprint(task.source))
     ]
-    return Plan(kept, tuple(path for path in others if not is_output(path)))
+    return Plan(kept, tuple(path for path in others if not is_output(path)), folder)
 
 
 def _input_finder(sources: Sequence[Path]) -> Callable[[Path], bool]:

@@ -30,11 +30,13 @@ class Started:
 
 @dataclass(frozen=True)
 class Advanced:
-    inputs: float  # the share of an input file that was just dealt with
+    source: Path
+    share: float = 1.0  # of that file, which was just dealt with
 
 
 @dataclass(frozen=True)
 class Written:
+    source: Path
     target: Path
     seconds: float  # of audio
     clipped: int = 0
@@ -42,6 +44,7 @@ class Written:
 
 @dataclass(frozen=True)
 class Skipped:
+    source: Path
     target: Path
 
 
@@ -52,6 +55,7 @@ class PassedOver:
 
 @dataclass(frozen=True)
 class Failed:
+    source: Path
     message: str
 
 
@@ -64,18 +68,18 @@ class Report(Protocol):
 
 
 @contextmanager
-def reporting_failure(report: Report) -> Iterator[None]:
+def reporting_failure(report: Report, source: Path) -> Iterator[None]:
     """Reports one input's failure, and carries on."""
     try:
         yield
     except JobError:
         raise
     except VocoderError as error:
-        report(Failed(error.with_flags))
+        report(Failed(source, error.with_flags))
 
 
 @contextmanager
-def advancing(report: Report, share: float) -> Iterator[Callable[[float], None]]:
+def advancing(report: Report, source: Path, share: float = 1) -> Iterator[Callable[[float], None]]:
     """Takes estimated fractions of the work on `share` of an input file, and reports the rest at the end."""
     left = share
 
@@ -83,7 +87,7 @@ def advancing(report: Report, share: float) -> Iterator[Callable[[float], None]]
         nonlocal left
         step = min(left, share * fraction)
         left -= step
-        report(Advanced(step))
+        report(Advanced(source, step))
 
     yield advance
     advance(1)

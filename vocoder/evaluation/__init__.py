@@ -1,0 +1,1 @@
+"""Scores models by how closely they resynthesise recordings."""
