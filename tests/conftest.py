@@ -13,6 +13,7 @@ from safetensors.numpy import save_file
 from vocoder import Vocoder
 from vocoder.architectures.families import read_architecture
 from vocoder.architectures.seeded import SeededWeights
+from vocoder.common.folders import MODELS
 from vocoder.errors import DeviceError
 from vocoder.executors.vulkan.capabilities import Capabilities, Matrices
 from vocoder.executors.vulkan.kernels import lowering
@@ -266,3 +267,10 @@ def break_snake(monkeypatch):
         monkeypatch.setitem(lowering.KERNELS, AliasFreeSnake, lower)
 
     return at
+
+
+@pytest.fixture(scope="session")
+def spoken():
+    """The demo's sentence, at 22,050 Hz."""
+    with Vocoder.load("starter", device="cpu") as model:
+        return model.decode(np.load(MODELS / "starter/demo.npy"))

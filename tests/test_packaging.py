@@ -53,7 +53,7 @@ def test_the_wheel_is_small_pure_and_has_one_name(wheel):
     assert not [name for name in names if name.endswith((".so", ".pyd", ".dll", ".pyc"))]
     shaders = {f"vocoder/data/{path.relative_to(ROOT).as_posix()}" for path in ROOT.glob("shaders/**/*.spv")}
     assert shaders
-    assert shaders | {"vocoder/py.typed"} <= set(names)
+    assert shaders | {"vocoder/py.typed", "vocoder/listening/page/page.html"} <= set(names)
 
 
 def test_the_sdist_takes_no_stray_folders(wheel):

@@ -42,10 +42,10 @@ async def install_from_conda_forge(packages: list[str], prefix: Path, platform: 
     await rattler.install(records, prefix, show_progress=False)
 
 
-def install_from_debian(package: str) -> None:
+def install_from_debian(*arguments: str) -> None:
     apt = ["apt-get"] if os.geteuid() == 0 else ["sudo", "apt-get"]
     run(*apt, "update", "-qq")
-    run(*apt, "install", "-qq", "--yes", package)
+    run(*apt, "install", "-qq", "--yes", *arguments)
 
 
 def run_tests(driver: Path, *selection: str, python: str | Path = sys.executable) -> None:

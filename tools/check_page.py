@@ -18,6 +18,6 @@ def find_browser() -> str | None:
 if __name__ == "__main__":
     run(sys.executable, "-m", "uv", "pip", "install", "--quiet", "--editable", ".[scores]", "playwright")
     if not find_browser():
-        install_from_debian(BROWSERS[0])
+        install_from_debian("--no-install-recommends", BROWSERS[0])
     tests = ("tests/browser", "tests/evaluation/test_scores.py")
     run(sys.executable, "-m", "pytest", "-q", *tests, VOCODER_TEST_BROWSER=find_browser() or "")

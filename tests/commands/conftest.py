@@ -1,4 +1,6 @@
+import json
 import os
+import re
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -28,6 +30,7 @@ class Result:
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VOCODER_DEVICE", "cpu")
+    monkeypatch.setenv("COLUMNS", "80")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
 
@@ -110,6 +113,13 @@ def assert_decodes(model):
 @pytest.fixture
 def never_loads(monkeypatch):
     monkeypatch.setattr(Vocoder, "start", lambda *arguments: pytest.fail("the model was loaded"))
+
+
+@pytest.fixture
+def page_data():
+    """Reads what the page in a folder shows."""
+    pattern = re.compile(r'type="application/json">(.*?)</script>')
+    return lambda folder: json.loads(pattern.search(Path(folder, "index.html").read_text("utf-8"))[1])
 
 
 @pytest.fixture

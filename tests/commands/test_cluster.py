@@ -77,6 +77,11 @@ def test_other_jobs_and_failures(cli, spawn, cluster, tiny, save, monkeypatch):
     assert np.load("a.mel.npz")["mel"].shape == (80, 40)
     assert soundfile.info("a.resynth.wav").frames == 40 * 256
 
+    for outcome in ("written", "already done"):
+        line = "mel a.wav -m starter --format npy -o plain/ --json --scheduler"
+        [entry] = json.loads(cli(line, address).out)["files"]
+        assert (entry["input"], entry["outcome"]) == ("a.wav", outcome)
+
     message = cli("decode a.npy -o b.wav --precision fp16 --scheduler", address, "-m", tiny, status=1).err
     assert message.startswith("error: Worker tcp://127.0.0.1:")
     assert "fp16 needs a GPU" in message

@@ -1,6 +1,8 @@
 import json
+import re
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -14,17 +16,33 @@ def folder(small_bigvgan):
     return small_bigvgan()
 
 
+def beside_the_media(names):
+    return [name for name in names if not name.startswith("index_files/")]
+
+
 def test_without_a_gpu_it_compares_on_the_cpu_and_says_so(cli, folder, files):
     result = cli("compare -m", folder, "--out report")
     assert "No GPU is in use" in result.err
     assert b"fused CPU" in result.out and b"alias-free snake x5" in result.out
-    assert files("report") == ["difference.wav", "fused.wav", "naive.wav", "spectrograms.png"]
-    difference, fused, naive = (
-        soundfile.read(f"report/{name}", dtype="float32")[0] for name in files("report")[:3]
-    )
+    sounds = ["difference.wav", "fused.wav", "naive.wav"]
+    assert beside_the_media(files("report")) == sorted([*sounds, "index.html", "spectrograms.png"])
+    difference, fused, naive = (soundfile.read(f"report/{name}", dtype="float32")[0] for name in sounds)
     assert naive.std() > 0.02 and np.array_equal(fused - naive, difference)
     assert Path("report/spectrograms.png").read_bytes().startswith(b"\x89PNG")
     assert "--overwrite" in cli("compare -m", folder, "--out report", status=1).err
+
+
+def test_a_tiny_difference_is_scaled_and_labelled_with_no_matplotlib(cli, folder, page_data, monkeypatch):
+    monkeypatch.setattr("vocoder.diagnostics.evidence.find_spec", lambda name: None)
+    cli("compare --out o -m", folder)
+    [clip] = page_data("o")["clips"]
+    naive, fused, difference = clip["versions"]
+    assert naive["top"] == fused["top"] > difference["top"] + 70
+    gain = int(re.search(r"played (\d+) dB louder", difference["caption"])[1])
+    raised, true = (soundfile.read(f"o/{name}.wav")[0] for name in ("index_files/clip1-2", "difference"))
+    assert np.allclose(raised, true * 10 ** (gain / 20)) and 0.25 < np.abs(raised).max() <= 0.5
+    with av.open("o/index_files/clip1-2.jpg") as picture:
+        assert next(picture.decode()).to_ndarray(format="gray").mean() > 40
 
 
 def test_three_paths_on_a_gpu(cli, folder, save, vulkan_device):
@@ -52,7 +70,7 @@ def test_an_overflow_is_reported(cli, small_bigvgan, vulkan_device, files):
     )
     fused = report["paths"][-1]
     assert (fused["overflowed"], fused["first_divergence"], fused["snr"]) == (True, "ups.0.0", None)
-    assert files("o") == ["naive.wav", "spectrograms.png"]
+    assert beside_the_media(files("o")) == ["index.html", "naive.wav", "spectrograms.png"]
 
 
 def test_the_kernel_self_test(cli, vulkan_device, break_snake, monkeypatch):

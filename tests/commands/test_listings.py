@@ -77,8 +77,9 @@ def test_devices_marks_the_choice(cli, monkeypatch, found, auto, reason):
 def test_the_catalog(cli):
     listed = json.loads(cli("models --json").out)
     assert [facts["name"] for facts in listed] == list(catalog.catalog())
-    row = cli("models").out.decode().splitlines()[1].split()
-    assert " ".join(row[:8] + row[9:10]) == "starter BigVGAN 22050 256 80 bands, 0-8000 Hz yes"
+    text = cli("models").out.decode()
+    assert re.search(r"\nBigVGAN \(licence: MIT\)\nstarter +22050 +80 bands, 0-8000 Hz +7 +yes\n", text)
+    assert set(catalog.catalog()) <= set(text.split())
 
 
 def test_one_model(cli, tiny, never_loads):

@@ -131,5 +131,5 @@ def test_a_terminal_gets_a_progress_bar_and_literal_names(spawn, tiny, save, mon
         while part := terminal.read(4096):
             shown += part
     assert process.wait(30) == 1
-    assert b"100%" in shown
+    assert b"100%" in shown and b"2/2 files" in shown
     assert b"error: [bold]b.npy: the file is empty" in shown

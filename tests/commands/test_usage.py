@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,8 @@ import pytest
 
 from vocoder import __version__
 from vocoder.commands import options
+from vocoder.commands.app import app
+from vocoder.commands.console import print_table
 from vocoder.executors.executor import PrecisionRequest
 from vocoder.formats.wav import Subtype
 from vocoder.inputs.kind import LAYOUTS, MEL_SCALES
@@ -36,6 +39,14 @@ from vocoder.inputs.kind import LAYOUTS, MEL_SCALES
             (f"{line} -m starter -m other", "-m is given 2 times")
             for line in ("decode a.npy", "mel a.wav", "resynth a.wav", "compare", "bench")
         ),
+        ("mel a.wav -m starter --format npy", "--format npy needs a folder"),
+        ("decode a.npy -m starter --format flac -o a.wav", "contradicts --format flac"),
+        ("decode a.npy -m starter --format flac -o -", "stdout cannot carry --format flac"),
+        ("resynth a.wav -m starter --format flac --subtype float", "FLAC cannot hold float"),
+        ("decode a.npy -m starter --json -o -", "cannot share stdout"),
+        ("decode a.npy -m starter --seed 18446744073709551616", "--seed"),
+        ("evaluate a.wav --out o", "Name each model with -m"),
+        ("evaluate - -m starter", "Only `decode` reads stdin"),
         ("decode a.npy -m starter --set sample_rate", "as KEY=VALUE"),
         ("models --config a.json", "--config describes one model"),
     ],
@@ -84,6 +95,34 @@ def test_help_imports_nothing_slow():
     imported = {row.split()[-1] for row in result.stderr.splitlines()}
     assert "resynth" in result.stdout
     assert imported & {"typer", "numpy", "rich", "vulkan", "huggingface_hub"} == {"typer"}
+
+
+@pytest.mark.parametrize("command", [each.callback.__name__ for each in app.registered_commands])
+def test_help_shows_no_types_or_ranges(cli, command):
+    text = cli(command, "--help").out.decode()
+    assert "--help" in text and max(map(len, text.splitlines())) <= 80
+    assert not re.search(r"Path|list\[|<(str|int)|None|[{}]|\[\[|[<>]=|\d{7}", text)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "models",
+        "models wavtokenizer-large-speech-75token",
+        "devices",
+        "compare -m hifigan_v3 --seeded",
+        "bench -m hifigan_v3 --seeded --frames 3 --push 1 --seconds 0",
+    ],
+)
+def test_tables_fit_80_columns(cli, line):
+    assert 20 < max(map(len, cli(line).out.decode().splitlines())) <= 80
+
+
+def test_a_table_wraps_headings_first_and_never_a_word(capsys):
+    name = "a-name-" * 9
+    print_table([("Name", "A long heading above", "Notes"), (name, 1, "x y z")])
+    heading, *_, row = capsys.readouterr().out.splitlines()
+    assert (heading.split(), row.split()) == (["Name", "A", "long", "Notes"], [name, *"1xyz"])
 
 
 def test_choices_are_the_librarys():

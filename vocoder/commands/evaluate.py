@@ -91,6 +91,8 @@ def evaluate(
             with atomic_output(out / CSV, overwrite) as file:
                 file.write(results.csv())
             say(f"Wrote {page} and {out / CSV}")
+        elif any(candidate.step is not None for candidate in candidates):
+            say("note: --out also plots each score against the training step.")
     raise Exit(1 if evaluation.failures else 0)
 
 

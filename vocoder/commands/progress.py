@@ -20,7 +20,7 @@ class Estimate:
         self._idle: set[Path] = set()
         self._clock = clock
         self._began = self._advanced = clock()
-        self._total = sum(self._sizes.values())
+        self._total = sum(self._sizes[source.absolute()] for source in sources)
         self._worked = self._spared = self._files = 0.0
 
     def add(self, event: Event) -> None:

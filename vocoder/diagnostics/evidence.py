@@ -16,6 +16,7 @@ from vocoder.listening.folder import Clip, Contents, Version, drafting
 SOUNDS = ("naive.wav", "fused.wav", "difference.wav")
 PICTURE = "spectrograms.png"
 _LOUD = 0.5  # the peak that the page raises the difference to
+_MAX_GAIN = 200  # dB
 
 
 def write_evidence(
@@ -50,7 +51,7 @@ def write_evidence(
         difference = made - expected
         peak = float(np.abs(difference).max())
         # In whole steps of the colour scale, so that its ends stay round.
-        gain = 5 * int(max(0, 20 * np.log10(_LOUD / peak)) / 5) if peak else 0
+        gain = 5 * int(np.clip(20 * np.log10(_LOUD / peak), 0, _MAX_GAIN) / 5) if peak else 0
         third = draft.add((1, 2), "difference", difference * 10 ** (gain / 20), sample_rate, subtype="float")
         versions = [first, replace(second, caption=verdict), _at_true_level(third, gain, peak)]
         return draft.publish(replace(summary, clips=[Clip(clip, len(made) / sample_rate, versions)]))

@@ -27,9 +27,9 @@ class Clip:
     is_part: bool
 
     @property
-    def name(self) -> str:
-        span = f", {self.start:.0f} to {self.start + self.seconds:.0f} s" if self.is_part else ""
-        return f"{self.source}{span}"
+    def span(self) -> str:
+        """Follows the file's name."""
+        return f", {self.start:.0f} to {self.start + self.seconds:.0f} s" if self.is_part else ""
 
 
 def find_recordings(inputs: Sequence[Path]) -> tuple[list[Path], tuple[Path, ...]]:

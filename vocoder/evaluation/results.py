@@ -4,6 +4,8 @@ import csv
 import io
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 from vocoder.evaluation.ranking import CONFIDENCE, Standing, rank, scored
@@ -62,7 +64,8 @@ class Results:
     def page(self) -> folder.Contents:
         failures = self._evaluation.failures
         problems = [f"{_counted(len(failures), 'error')}. The first: {each.message}" for each in failures[:1]]
-        clips = [self._page_clip(clip) for clip in self._evaluation.clips]
+        names = _shortened(self._evaluation.sources)
+        clips = [self._page_clip(clip, names[clip.source]) for clip in self._evaluation.clips]
         charts = [chart for score in self._scores if (chart := self._chart(score)).lines]
         return folder.Contents(self.title(), self.table(), self.notes() + problems, clips, charts)
 
@@ -83,7 +86,9 @@ class Results:
 
     def _band(self) -> str:
         low, *higher = sorted({self._evaluation.band(clip).hz for clip in self._evaluation.clips})
-        band = f"0 to {low:.0f} Hz" + (f", or up to {higher[-1]:.0f} Hz by the recording" if higher else "")
+        band = f"0 to {low:.0f} Hz"
+        if higher:
+            band = f"0 to between {low:.0f} and {higher[-1]:.0f} Hz, as each recording's rate allows"
         rates = sorted({each.trial.sample_rate for each in self.standings})
         if len(rates) == 1:
             return f"Scored on {band}."
@@ -132,10 +137,10 @@ class Results:
                 "decode_seconds": copy.decode_seconds,
             }
 
-    def _page_clip(self, clip: Clip) -> folder.Clip:
+    def _page_clip(self, clip: Clip, file: str) -> folder.Clip:
         copies = [each.trial.copies[clip] for each in self.standings if clip in each.trial.copies]
         return folder.Clip(
-            clip.name, clip.seconds, [self._evaluation.originals[clip], *map(self._version, copies)]
+            file + clip.span, clip.seconds, [self._evaluation.originals[clip], *map(self._version, copies)]
         )
 
     def _version(self, copy: Copy) -> folder.Version:
@@ -151,6 +156,13 @@ class Results:
                 lines.setdefault(run, []).append((step, mean, each.name))
         title = f"{score.label} ({'higher' if score.higher_is_better else 'lower'} is better)"
         return folder.Chart(title, {run: sorted(points) for run, points in lines.items()})
+
+
+def _shortened(files: list[Path]) -> dict[Path, str]:
+    """Without the folders that all have in common."""
+    levels = zip(*(file.parent.parts for file in files), strict=False)
+    common = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    return {file: str(Path(*file.parts[common:])) for file in files}
 
 
 def _counted(count: int, noun: str) -> str:

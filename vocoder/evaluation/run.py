@@ -109,7 +109,8 @@ class Evaluation:
             for group in grouped(self._read(report), lambda _: 1, 2 * self._threads):
                 decoded: list[tuple[Clip, Floats, Floats, float]] = []
                 for clip, real in group:
-                    with reporting_failure(report, clip.source), blaming(f"{clip.name}, {candidate.name}"):
+                    name = f"{clip.source}{clip.span}, through {candidate.name}"
+                    with reporting_failure(report, clip.source), blaming(name):
                         if not (copies or decoded):  # a first decode also allocates memory
                             resynthesise(model, real, clip.sample_rate)
                         decoded.append((clip, real, *resynthesise(model, real, clip.sample_rate)))

@@ -20,6 +20,7 @@ from vocoder.formats.numpy_file import list_arrays
 from vocoder.formats.reading import CutOff, read_signature, reading
 
 NAME = ".vocoder-manifest.jsonl"
+_HEADER_BYTES = 128  # of a .npy that holds a mel
 
 
 class Record(NamedTuple):
@@ -61,7 +62,7 @@ class Manifest:
                 list_arrays(output, read_signature(output))
             except CutOff:
                 return False
-        return True
+        return output.stat().st_size > _HEADER_BYTES
 
     def _name(self, output: Path) -> str:
         return output.absolute().relative_to(self.folder).as_posix()

@@ -29,12 +29,14 @@ function togglePlaying() {
 function versionFigure(version, index) {
   const number = index < NUMBER_KEYS ? [element("kbd", {}, String(index + 1)), " "] : [];
   const colours = element("i", { style: `background: linear-gradient(90deg, ${data.colours})` });
+  const scale = element("span", { class: "scale faint" }, `${version.top - data.range}`, colours, `${version.top} dBFS`);
+  scale.hidden = version.top === clip.versions[index - 1]?.top;
   const caption = element(
     "figcaption",
     { class: "row" },
     element("button", { click: () => hear(index, { playing: true }) }, ...number, version.name),
     element("span", { class: "faint" }, version.caption),
-    element("span", { class: "scale faint" }, `${version.top - data.range}`, colours, `${version.top} dBFS`),
+    scale,
   );
   return element("figure", {}, caption, spectrogram(version, index));
 }
