@@ -107,10 +107,18 @@ def test_bad_files_are_reported_once_and_the_rest_go_on(cli, record, tiny):
     Path("in/text.wav").write_text("not audio")
     for name, samples in {"silent": np.zeros(9000), "nan": np.full(9000, np.nan), "short": [0.5]}.items():
         soundfile.write(f"in/{name}.wav", samples, 22050, "FLOAT")
+    soundfile.write("in/slow.wav", np.full(90, 0.5), 9)
+    assert json.loads(cli("evaluate missing.wav --json -m", tiny, status=1).out)["models"] == []
     result = cli("evaluate in missing.wav --json --out o -m", tiny, "-m", tiny, status=1)
     report = json.loads(result.out)
-    assert [Path(each["input"]).stem for each in report["failed"]] == ["nan", "silent", "text", "missing"]
-    assert result.err.count("error: ") == 4
+    assert [Path(each["input"]).stem for each in report["failed"]] == [
+        "nan",
+        "silent",
+        "slow",
+        "text",
+        "missing",
+    ]
+    assert result.err.count("error: ") == 5
     assert [Path(clip["file"]).stem for clip in report["models"][1]["clips"]] == ["good", "short"]
 
 

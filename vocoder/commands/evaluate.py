@@ -16,6 +16,7 @@ from vocoder.errors import UsageError, VocoderError
 from vocoder.jobs.report import PassedOver, Report
 
 if TYPE_CHECKING:
+    from vocoder.evaluation.results import Results
     from vocoder.evaluation.run import Evaluation
 
 Models = Annotated[
@@ -78,22 +79,28 @@ def evaluate(
                 evaluation.run(candidate, start, report)
 
         results = Results(evaluation)
-        if json:
-            print_json(results.json())
-        elif results.standings:
-            print_text(f"{results.title()}\n")
-            print_table(results.table())
-            print_text("\n".join(["", *results.notes()]))
-        if not results.standings:
-            raise VocoderError("Nothing could be scored.")
-        if out and draft:
-            page = draft.publish(results.page())
-            with atomic_output(out / CSV, overwrite) as file:
-                file.write(results.csv())
-            say(f"Wrote {page} and {out / CSV}")
-        elif any(candidate.step is not None for candidate in candidates):
-            say("note: --out also plots each score against the training step.")
+        try:
+            if not results.standings:
+                raise VocoderError("Nothing could be scored.")
+            if draft:
+                page = draft.publish(results.page())
+                with atomic_output(page.with_name(CSV), overwrite) as file:
+                    file.write(results.csv())
+                say(f"Wrote {page} and {page.with_name(CSV)}")
+            elif any(candidate.step is not None for candidate in candidates):
+                say("note: --out also plots each score against the training step.")
+        finally:  # a closed pipe must not cost the page, nor a full disk the table
+            _print(results, json)
     raise Exit(1 if evaluation.failures else 0)
+
+
+def _print(results: "Results", json: bool) -> None:
+    if json:
+        print_json(results.json())
+    elif results.standings:
+        print_text(f"{results.title()}\n")
+        print_table(results.table())
+        print_text("\n".join(["", *results.notes()]))
 
 
 @contextmanager

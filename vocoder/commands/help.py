@@ -5,7 +5,9 @@ from typing import Any
 
 from typer.core import TyperArgument, TyperCommand
 
-_RANGE = re.compile(r"; [\d.<=>]*x[\d.<=>]+(?=]$)|  \[[\d.<=>]*x[\d.<=>]+]$")
+_BOUNDS = r"[\d.<=>]*x[\d.<=>]+"
+# After a default, or alone in brackets, which older versions of Typer open with a backslash.
+_RANGE = re.compile(rf"; {_BOUNDS}(?=]$)|  \\?\[{_BOUNDS}]$")
 
 
 class PlainCommand(TyperCommand):
@@ -17,7 +19,7 @@ class PlainCommand(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         if self._arguments:
             with formatter.section("Arguments"):
-                formatter.write_dl([(_usage(argument), argument.help) for argument in self._arguments])
+                formatter.write_dl([(_usage(each), each.help or "") for each in self._arguments])
         options = [each for each in self.get_params(ctx) if each not in self._arguments]
         records = filter(None, (option.get_help_record(ctx) for option in options))
         with formatter.section("Options"):

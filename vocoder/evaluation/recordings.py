@@ -12,6 +12,7 @@ from vocoder.formats.audio_file import open_audio
 from vocoder.jobs.plan import RESYNTH, plan
 from vocoder.listening.folder import MEDIA
 from vocoder.mel.extract import MAX_PEAK
+from vocoder.mel.resample import MAX_RATE, MIN_RATE
 
 # Cutting bounds the memory. PESQ's code also overruns its table of 50 utterances, which needs over 19 s.
 LONGEST_SECONDS, PART_SECONDS = 19, 10
@@ -43,6 +44,8 @@ def find_recordings(inputs: Sequence[Path]) -> tuple[list[Path], tuple[Path, ...
 def read_clips(source: Path) -> Iterator[tuple[Clip, Floats]]:
     """Each with the mean of its channels. Silent parts are left out, since no score is defined for them."""
     rate, found = (audio := open_audio(source)).sample_rate, False
+    if not MIN_RATE <= rate <= MAX_RATE:
+        raise VocoderError(f"{source}: its header gives a rate of {rate} Hz. Check what produced it.")
     for start, samples, is_part in _cut(audio.blocks(), rate):
         peak = np.abs(samples).max(initial=0)
         if not peak <= MAX_PEAK:

@@ -41,7 +41,7 @@ class Results:
         return rows
 
     def notes(self) -> list[str]:
-        return [*self._verdict(), self._band(), self._legend(), *self._gaps()]
+        return [*self._verdict(), self._band(), self._legend(), *self._gaps()] if self.standings else []
 
     def json(self) -> dict[str, Any]:
         models = [

@@ -19,6 +19,7 @@ from vocoder.jobs.outputs import lead_in
 from vocoder.jobs.pipeline import grouped
 from vocoder.jobs.report import Advanced, Event, Failed, Report, Started, reporting_failure
 from vocoder.listening.folder import Draft, Version
+from vocoder.mel.extract import MAX_PEAK
 from vocoder.model import Vocoder
 
 _MAX_SCORING_THREADS = 8
@@ -146,5 +147,6 @@ def resynthesise(model: Vocoder, samples: Floats, sample_rate: int) -> tuple[Flo
     began = time.perf_counter()
     audio = model.decode(mel, layout="bands-first", mel_scale="as-is")
     seconds = time.perf_counter() - began
-    mono = audio if audio.ndim == 1 else audio.mean(axis=0)
+    # A run that has diverged can be loud enough to overflow a score.
+    mono = np.atleast_2d(audio).clip(-MAX_PEAK, MAX_PEAK).mean(axis=0)
     return mono[lead_in(model) :][: max(1, round(len(samples) * scale))], seconds
