@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from vocoder.common.arrays import Floats
 from vocoder.mel.resample import Resampler
@@ -74,8 +75,8 @@ def installed_scores() -> list[Score]:
 
 @contextmanager
 def quiet_packages() -> Iterator[None]:
-    """pystoi warns of each clip that is too short, and the report counts those."""
-    with warnings.catch_warnings():
+    """pystoi would warn of each short clip, and wake BLAS's threads, which spin while decoding is timed."""
+    with warnings.catch_warnings(), threadpool_limits(1, "blas"):
         warnings.filterwarnings("ignore", "Not enough STFT frames")
         yield
 
