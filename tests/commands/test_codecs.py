@@ -152,9 +152,10 @@ def test_bench(cli, snac, wavtokenizer, monkeypatch):
     assert b"cannot stream" in table and table.count(b"too long") == 1  # for the naive path
 
 
-def test_models(cli):
+def test_models(monkeypatch, cli):
     facts = json.loads(cli("models snac_44khz --json").out)
     assert facts["tokens"] == {"strides": [8, 4, 2, 1], "codebook_size": 4096, "frame_multiple": 32}
+    monkeypatch.setenv("COLUMNS", "120")  # a wider terminal needs no wrapping
     assert re.search(r"vocos-encodec-24khz .* 2, 4, 8 or 16 codebooks of 1024", cli("models").out.decode())
     assert b"1 to 2 codebooks of 128" in cli("models", DAC).out
 

@@ -214,7 +214,11 @@ def _no_model(path: Path | None = None) -> UsageError:
     fitting = [
         name
         for name, kind in kinds.items()
-        if ((kind.recipe == recipe if recipe else kind.bands in sizes) if isinstance(kind, Mels) else tokens)
+        if (
+            (kind.known_recipe == recipe if recipe else kind.bands in sizes)
+            if isinstance(kind, Mels)
+            else tokens
+        )
     ]
     what = "recipe" if recipe else "band count"
     if not fitting:
