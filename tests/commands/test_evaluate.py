@@ -137,7 +137,9 @@ def test_a_model_that_fails_on_a_clip_cannot_win_by_it(evaluate, record, tiny, m
     assert "starter failed on 1 clip" in result["notes"][-1]
 
 
-@pytest.mark.parametrize(("model", "message"), [("startr", "Did you mean"), ("dac_44khz", "no encoders")])
+@pytest.mark.parametrize(
+    ("model", "message"), [("startr", "Did you mean"), ("dac_44khz", "dac_44khz: DAC takes")]
+)
 def test_an_unusable_model_is_refused_before_any_work(cli, record, never_loads, files, model, message):
     record("a.wav")
     assert message in cli("evaluate a.wav --out o -m starter -m", model, status=1).err

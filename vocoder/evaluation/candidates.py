@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from vocoder.errors import VocoderError
+from vocoder.errors import VocoderError, blaming
 from vocoder.formats.checkpoint import may_hold_weights, read_checkpoint, shards
 from vocoder.formats.reading import reading
 from vocoder.loading.definition import ModelSource
@@ -29,7 +29,9 @@ class Candidate:
     @property
     def sample_rate(self) -> int:
         """Refuses a codec or an unknown recipe, before any weights are downloaded."""
-        return self.source.describe().recipe.sample_rate
+        architecture = self.source.describe()
+        with blaming(self.name):
+            return architecture.recipe.sample_rate
 
     @property
     def megabytes(self) -> float:
