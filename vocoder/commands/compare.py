@@ -72,7 +72,6 @@ def compare(
     with _gpu_if_any(device, precision) as gpu, blaming(str(input)) if input else nullcontext():
         reports = compare_paths(definition, features, gpu, precision, threads)
     passed = all(report.passed for report in reports)
-    where = "on {device}, driver {driver}".format(**_where(gpu))
     if json:
         print_json(
             {
@@ -85,9 +84,11 @@ def compare(
         )
     else:
         origin = f" ({definition.checkpoint})" if definition.checkpoint else ""
-        print_text(f"{definition.name}{origin}, {definition.graph.frames(features)} frames, {where}\n")
+        print_text(f"{definition.name}{origin}, {definition.graph.frames(features)} frames")
+        print_text("Device: {device}\nDriver: {driver}\n".format(**_where(gpu)))
         _print_paths(reports)
     if out:
+        where = "on {device}, driver {driver}".format(**_where(gpu))
         summary = Contents(f"{definition.name} {where}", _paths_table(reports), [_fusions(reports[-1])], [])
         clip = str(input or "The built-in input")
         say(f"Wrote {write_evidence(out, summary, clip, reports, takes.sample_rate, overwrite)}")
