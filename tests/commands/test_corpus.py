@@ -77,6 +77,7 @@ def test_a_failed_device_ends_the_job(cli, tiny, save, monkeypatch, files, frame
         raise DeviceError("the device was lost.")
 
     monkeypatch.setattr("vocoder.runtime.engine.Engine.run", lost)
+    monkeypatch.setattr("vocoder.runtime.engine.Engine.push", lost)
     save("a.npy", frames), save("b.npy", frames)
     assert cli("decode . -m", tiny, status=1).err.count("the device was lost") == 1
     assert files() == ["a.npy", "b.npy"]
