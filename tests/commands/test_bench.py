@@ -15,7 +15,16 @@ def test_a_catalog_model_on_seeded_weights(cli):
     assert row["samples_per_second"] * row["median"] == pytest.approx(2 * 5 * 256)
     assert row["times_real_time"] * 22050 == pytest.approx(row["samples_per_second"])
     assert report["stream"]["lookahead_seconds"] == 2582 / 22050
-    assert report["stream"]["extra_work"] > 2
+    assert report["stream"]["extra_work"] == 1
+    costs = [(round(1e3 * cost["seconds"]), cost["snr"]) for cost in report["lookaheads"]]
+    assert [ms for ms, _ in costs] == [25, 50, 100] and costs[0][1] < costs[2][1]
+
+
+def test_many_streams(cli, tiny):
+    line = ("bench --frames 5 --seconds 0 --streams 3 --push 4 -m", tiny)
+    crowd = json.loads(cli(*line, "--json").out)["streams"]
+    assert crowd["frames_per_second"] * crowd["median"] == pytest.approx(3 * 4)
+    assert b"3 streams at once" in cli(*line).out
 
 
 def test_the_profile_covers_every_dispatch(cli, small_bigvgan, vulkan_device):

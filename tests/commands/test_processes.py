@@ -33,6 +33,17 @@ def test_samples_come_out_while_stdin_is_open(spawn, tiny, model, speech):
     assert process.wait(30) == 0
 
 
+def test_a_short_look_ahead_lets_samples_out_sooner(spawn, cli, tiny, speech, save):
+    process = spawn("decode", "-", "-m", tiny, "--raw", "--lookahead-ms", 10)
+    process.stdin.write(frames(speech(5)))
+    process.stdin.flush()
+    assert len(process.stdout.read(2 * (5 * 256 - 220))) == 2 * (5 * 256 - 220)
+    process.stdin.close()
+    assert len(process.stdout.read()) == 2 * 220 and process.wait(30) == 0
+    save("a.npy", 5)
+    assert "live input" in cli("decode a.npy --lookahead-ms 10 -m", tiny, status=2).err
+
+
 def test_wav_on_stdout_is_resampled(spawn, tiny, speech):
     out, _ = spawn("decode", "-", "-m", tiny, "--sample-rate", 44100).communicate(frames(speech(30)), 30)
     samples, rate = soundfile.read(io.BytesIO(out))

@@ -1,12 +1,15 @@
 """Many streams at once, their state, and a short look-ahead."""
 
+import runpy
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 from vocoder import Vocoder, VocoderError
 from vocoder.common.arrays import snr
@@ -117,14 +120,14 @@ def test_a_stream_goes_on_when_the_device_changes(model):
 
 def test_a_streams_memory_stays_flat(define):
     with Vocoder.start(lambda: define("oobleck"), "cpu") as model:
-        stream, block, sizes = model.stream(), model.takes.example(100), []
+        stream, block, sizes = model.stream(), model.takes.example(20), []
         tracemalloc.start()
-        for _ in range(3):
-            for _ in range(300):
+        for count in (2100, 500):  # Python's own free lists fill first
+            for _ in range(count):
                 stream.push(block)
             sizes.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
-    assert sizes[2] - sizes[1] < block.nbytes * 20
+    assert sizes[1] - sizes[0] < block.nbytes * 20
 
 
 def test_a_longer_look_ahead_costs_less_and_no_error_builds_up(starter):
@@ -145,6 +148,13 @@ def test_a_short_look_ahead_leaves_no_clicks_at_the_joins(starter):
     joins = np.arange(4, 200, 4) * starter.hop - stream.lookahead
     jumps = np.abs(np.diff(error))
     assert stream.lookahead < 100 and jumps[joins - 1].mean() < 1.5 * jumps[joins - 2].mean()
+
+
+def test_the_example_serves_its_callers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(Path(__file__).parents[2] / "docs/examples/many_streams.py")
+    audio, _ = soundfile.read("streams.wav")
+    assert len(audio) == 256 * sum(range(153, 161)) and audio.std() > 0.01
 
 
 @pytest.mark.parametrize("wrong", [-1, np.nan, "100"])

@@ -34,6 +34,9 @@ def bench(
     frames: Frames = None,
     batch: Batch = None,
     push: Annotated[int, Option(min=1, metavar="N", help="Frames per push of the stream.")] = 16,
+    streams: Annotated[
+        int | None, Option(min=1, metavar="N", help="Also time so many streams at once.")
+    ] = None,
     seconds: Annotated[float, Option(min=0, metavar="S", help="Time spent on each figure.")] = 1.0,
     device: options.Device = None,
     precision: options.Precision = "auto",
@@ -51,7 +54,13 @@ def bench(
     from functools import cache
 
     from vocoder.diagnostics.machine import describe_machine
-    from vocoder.diagnostics.model_speed import peak_host_bytes, time_decode, time_stream
+    from vocoder.diagnostics.model_speed import (
+        lookahead_costs,
+        peak_host_bytes,
+        time_decode,
+        time_stream,
+        time_streams,
+    )
     from vocoder.model import Vocoder
 
     source = options.model_source(model, config, changes)
@@ -71,6 +80,8 @@ def bench(
         }
         result["fused"] = [asdict(time_decode(fused, *size, seconds)) for size in sizes]
         result["stream"] = asdict(time_stream(fused, push, seconds)) if fused.streams else None
+        result["lookaheads"] = list(map(asdict, lookahead_costs(fused, push))) if fused.streams else []
+        result["streams"] = asdict(time_streams(fused, streams, push, seconds)) if streams else None
         result["max_frames"] = fused.max_frames
         result |= {"peak_host_bytes": peak_host_bytes(), "peak_gpu_bytes": gpu and gpu.device.peak_allocated}
         result["machine"] = describe_machine(gpu, fused.engine.executor)
@@ -147,6 +158,15 @@ def _print_model(result: dict[str, Any]) -> None:
         f"First audio after {_ms(stream['first_audio'])} of computing; "
         f"look-ahead {_ms(stream['lookahead_seconds'])}."
     )
+    if costs := [f"{1e3 * cost['seconds']:.0f} ms: {cost['snr']:.0f} dB" for cost in result["lookaheads"]]:
+        print_text(f"Shorter look-aheads, against a whole decode: {', '.join(costs)}.")
+    if crowd := result["streams"]:
+        whole = max(speed["frames"] * speed["batch"] / speed["median"] for speed in result["fused"])
+        print_text(
+            f"{crowd['streams']} streams at once: {_ms(crowd['median'])} for a push to each. That is "
+            f"{crowd['frames_per_second'] / whole:.0%} of the best rate above, and would keep "
+            f"{crowd['live_streams']:.1f} streams live."
+        )
 
 
 def _print_kernels(speeds: "list[KernelSpeed]") -> None:

@@ -38,6 +38,7 @@ def decode(
     layout: options.Layout = "auto",
     key: options.Key = None,
     seed: options.Seed = 0,
+    lookahead_ms: options.LookaheadMs = None,
     sample_rate: options.SampleRate = None,
     format: options.AudioContainer = None,
     subtype: options.Subtype = "pcm16",
@@ -59,12 +60,16 @@ def decode(
     _refuse_float_flac(format, subtype)
     if PIPE in inputs and layout == "bands-first":
         raise UsageError("stdin is always [frames, bands]. Transpose the mel, and drop --layout.")
+    if lookahead_ms is not None and PIPE not in inputs:
+        raise UsageError("--lookahead-ms is for a live input on stdin. A file is always decoded exactly.")
     if not model:
         raise _no_model(None if PIPE in inputs else work.tasks[0].source)
     source = options.model_source(model, config, changes)
     options.check_device(device or ("auto" if scheduler else None), precision)
     neighbours = tuple(task.source.absolute() for task in work.tasks[:: len(work.tasks) // _NEIGHBOURS + 1])
-    job = DecodeJob(sample_rate, subtype, raw, InputOptions(layout, mel_scale, seed, key, neighbours))
+    job = DecodeJob(
+        sample_rate, subtype, raw, InputOptions(layout, mel_scale, seed, key, neighbours), lookahead_ms
+    )
     with closing(LazyModel(source, device, precision, not no_fuse, threads)) as lazy:
         _run(job, lazy, work, scheduler, json)
 

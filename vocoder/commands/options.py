@@ -60,6 +60,9 @@ Layout = Annotated[
     LayoutName, Option("--layout", help="The order of the axes of a square mel, or of tokens.")
 ]
 Key = Annotated[str | None, Option("--key", metavar="NAME", help="The input's name among several arrays.")]
+LookaheadMs = Annotated[
+    float | None, Option(min=0, metavar="MS", help="For stdin: less delay, but no longer exact.")
+]
 Seed = Annotated[
     int, Option("--seed", metavar="N", min=0, max=(1 << 64) - 1, help="Picks the noise that SNAC adds.")
 ]

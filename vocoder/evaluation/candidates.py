@@ -11,7 +11,7 @@ from vocoder.errors import VocoderError, blaming
 from vocoder.formats.checkpoint import may_hold_weights, read_checkpoint, shards
 from vocoder.formats.reading import reading
 from vocoder.loading.definition import ModelSource
-from vocoder.loading.sources import _checkpoints, _file_names
+from vocoder.loading.sources import checkpoints_among, file_names
 
 ORIGINAL = "original"  # what the page calls a recording, so no model may have that name
 # In order of trust: step=1000, 1000steps, and a number that ends the name, as in g_00001000.
@@ -83,7 +83,7 @@ def _training_run(name: str, source: ModelSource) -> list[Candidate]:
 
 
 def _generators(folder: Path) -> list[Path]:
-    return [path for name in _checkpoints(_file_names(folder)) if may_hold_weights(path := folder / name)]
+    return [path for name in checkpoints_among(file_names(folder)) if may_hold_weights(path := folder / name)]
 
 
 def _checkpoint_source(run: ModelSource, checkpoint: Path) -> ModelSource:

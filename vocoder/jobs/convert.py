@@ -122,6 +122,7 @@ class DecodeJob(AudioJob):
     """Files of mels or tokens, or mel frames on stdin, to audio."""
 
     reading: InputOptions = field(default_factory=InputOptions)
+    lookahead_ms: float | None = None
 
     def outputs(self, task: Task, model: LazyModel) -> list[AudioOutput]:
         takes = model.architecture.takes
@@ -133,8 +134,9 @@ class DecodeJob(AudioJob):
                     "belongs to. Give a file, or stream from Python."
                 )
             blocks = zip(takes.listen(sys.stdin.buffer, self.reading, BLOCK_FRAMES))
+            target = Destination(task, task.target, "")
             return [
-                AudioOutput("stdin", Destination(task, task.target, ""), form, blocks, None, raw=self.raw)
+                AudioOutput("stdin", target, form, blocks, None, raw=self.raw, lookahead_ms=self.lookahead_ms)
             ]
         clips = takes.open(task.source, self.reading)
         if task.target == PIPE and len(clips) > 1:

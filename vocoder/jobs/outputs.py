@@ -124,6 +124,7 @@ class AudioOutput:
     raw: bool = False
     silence: int = 0  # samples that follow the model's, in place of the input's padding
     length: Callable[[], int] | None = None  # output samples that match the audio read so far
+    lookahead_ms: float | None = None  # of a live input
 
     @property
     def source(self) -> Path:

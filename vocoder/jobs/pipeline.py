@@ -103,7 +103,9 @@ class Pipeline:
             self._report(Advanced(output.source, output.share))
 
     def _stream(self, model: Vocoder, output: AudioOutput) -> None:
-        streams = [model.feature_stream() for _ in range(output.form.channels // model.channels)]
+        streams = [
+            model.feature_stream(output.lookahead_ms) for _ in range(output.form.channels // model.channels)
+        ]
         with (
             advancing(self._report, output.source, output.share) as advance,
             reporting_failure(self._report, output.source),

@@ -106,8 +106,8 @@ def _local(path: Path, config: ConfigSource | None) -> ModelFiles:
     name = Path(os.path.abspath(path)).name  # noqa: PTH100 (resolve() would follow the cache's links)
     if not path.is_dir():
         return ModelFiles(name, config or _config_beside(path), lambda: path)
-    names = _file_names(path)
-    found = _checkpoints(names)
+    names = file_names(path)
+    found = checkpoints_among(names)
     if len(found) > 1:  # mels and training state have the same suffixes
         found = [name for name in found if may_hold_weights(path / name)]
 
@@ -119,11 +119,11 @@ def _local(path: Path, config: ConfigSource | None) -> ModelFiles:
     return ModelFiles(name, config or _config_beside(checkpoint()), checkpoint)
 
 
-def _file_names(folder: Path) -> list[str]:
+def file_names(folder: Path) -> list[str]:
     return sorted(path.name for path in folder.iterdir() if path.is_file())
 
 
-def _checkpoints(names: Sequence[str]) -> list[str]:
+def checkpoints_among(names: Sequence[str]) -> list[str]:
     """One name for each generator."""
     found = [name for name in names if _CHECKPOINT.fullmatch(name) and not _NO_GENERATOR.search(name)]
     best, *others = [name for name in _CHECKPOINT_NAMES if name in found] or [""]
@@ -151,7 +151,7 @@ def _usual_configs(stem: str) -> list[str]:
 def _config_beside(checkpoint: Path) -> Path:
     if checkpoint.suffix == ".onnx":
         return checkpoint  # its layers say most of it, and other files beside it are often other models'
-    names = [name for name in _file_names(checkpoint.parent) if not name.endswith(INDEX_SUFFIX)]
+    names = [name for name in file_names(checkpoint.parent) if not name.endswith(INDEX_SUFFIX)]
     usual = _usual_configs(checkpoint.stem)
     found = [name for name in usual if name in names][:1]
     found = found or [name for name in names if name.lower().endswith(_CONFIG_SUFFIXES)]
@@ -182,7 +182,7 @@ def _from_catalog(entry: catalog.Entry, config: ConfigSource | None) -> ModelFil
 
 def _from_hub(name: str, place: HubPlace, config: ConfigSource | None) -> ModelFiles:
     def is_checkpoint(names: Sequence[str]) -> bool:
-        return any(_checkpoints([PurePosixPath(name).name]) for name in names)
+        return any(checkpoints_among([PurePosixPath(name).name]) for name in names)
 
     files = place.files(_CONFIG_NAMES + _CHECKPOINT_NAMES, enough_offline=is_checkpoint)
     chosen = PurePosixPath(place.path)
@@ -190,7 +190,7 @@ def _from_hub(name: str, place: HubPlace, config: ConfigSource | None) -> ModelF
     names = [path.name for path in map(PurePosixPath, files) if path.parent == folder]
     if not names:
         raise VocoderError(f"{name}: the repository has no file or folder `{place.path}`. Check the name.")
-    candidates = [chosen.name] if place.path in files else _checkpoints(names)
+    candidates = [chosen.name] if place.path in files else checkpoints_among(names)
 
     def checkpoint() -> Path:
         fix = f"Name the one to use, as in {place.repo}/{folder / 'FILE'}"
