@@ -3,7 +3,7 @@
 #include "sine.glsl"
 
 const uint NONE = 0, LEAKY = 1, GELU = 2, TANH = 3, CLAMP = 4, SIN = 5, COS = 6, SQR = 7, EXP = 8, LOG = 9;
-const uint SILU = 10;
+const uint SILU = 10, ELU = 11;
 layout(constant_id = 4) const uint ACTIVATION = NONE;
 
 vec4 leaky(vec4 v, float slope) { return mix(v, v * slope, lessThan(v, vec4(0.0))); }
@@ -31,6 +31,7 @@ vec4 activate(vec4 v, float slope) {
         case EXP: return exp(v);
         case LOG: return log(v);
         case SILU: return v / (1.0 + exp(min(-v, 80.0)));
+        case ELU: return mix(v, exp(min(v, 0.0)) - 1.0, lessThan(v, vec4(0.0)));
     }
     return v;
 }

@@ -9,6 +9,7 @@
 #include "row_reduce.glsl"
 
 layout(constant_id = 11) const uint HELD = 1;  // vec8s per invocation, kept in registers
+layout(constant_id = 12) const bool CENTRED = true;  // false takes the mean as zero, as an RMS norm does
 
 uint variant(int row) {
     if (variants == 1) return 0;
@@ -32,7 +33,7 @@ void main() {
         else v[i] = filtered(row - TAPS / 2, 1, vec8, filter_at + width, width) + parameter(filter_at + vec8);
     }
     [[unroll]] for (uint i = 0; i < HELD; i++) sum += total(padded(v[i], y, lane + i * LANES, 0.0));
-    float mean = row_sum(sum) / float(y.channels);
+    float mean = CENTRED ? row_sum(sum) / float(y.channels) : 0.0;
     [[unroll]] for (uint i = 0; i < HELD; i++) {
         v[i] = padded(v[i] - mean, y, lane + i * LANES, 0.0);
         squares += total(matrixCompMult(v[i], v[i]));

@@ -36,7 +36,7 @@ MODEL_GROUPS = {
     "any_case": list(CASES),  # published models and variants too
     "small_model": SMALL_MODELS,  # one or more of every family
     "streaming_model": [name for name in SMALL_MODELS if name not in ("wavtokenizer", "styletts")],
-    "small_codec": ["dac, odd", "snac", "vocos, encodec", "wavtokenizer"],
+    "small_codec": ["dac, odd", "snac", "vocos, encodec", "wavtokenizer", "mimi, small"],
 }
 MODEL_GROUPS["plain_model"] = [
     name for name in SMALL_MODELS if name not in ("styletts", "oobleck")

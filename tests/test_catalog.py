@@ -16,7 +16,7 @@ PUBLISHED_CONFIGS = {
 
 def test_every_entry_can_be_had():
     entries = catalog.published().values()
-    assert len(entries) == 36
+    assert len(entries) == 38
     assert [entry.name for entry in entries if not entry.repo] == [
         "hifigan_v1",
         "hifigan_v2",

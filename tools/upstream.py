@@ -103,7 +103,7 @@ def injected(noise: Sequence[Floats], device: torch.device) -> Iterator[None]:
 Parts = tuple[torch.nn.Module, torch.nn.Module, torch.nn.Module]
 
 
-class _Calling(torch.nn.Module):
+class Calling(torch.nn.Module):
     def __init__(self, model: torch.nn.Module, call: Callable[..., torch.Tensor]) -> None:
         super().__init__()
         self.model, self.call = model, call
@@ -135,7 +135,7 @@ def _speecht5(config: Config) -> Parts:
     from transformers import SpeechT5HifiGan, SpeechT5HifiGanConfig
 
     model = SpeechT5HifiGan(SpeechT5HifiGanConfig(**config))
-    return model, _Calling(model, lambda model, mel: model(mel.transpose(1, 2))), torch.nn.Identity()
+    return model, Calling(model, lambda model, mel: model(mel.transpose(1, 2))), torch.nn.Identity()
 
 
 def _speechbrain(config: Config) -> Parts:
@@ -143,7 +143,7 @@ def _speechbrain(config: Config) -> Parts:
 
     model = HifiganGenerator(**config)
     model.remove_weight_norm()
-    return model, _Calling(model, lambda model, mel: model.inference(mel)), torch.nn.Identity()
+    return model, Calling(model, lambda model, mel: model.inference(mel)), torch.nn.Identity()
 
 
 def _vocos(config: Config) -> Parts:
@@ -173,7 +173,7 @@ def _vocos_encodec(config: Config) -> Parts:
         features = Vocos.codes_to_features.__wrapped__(model, codes[0])
         return model.backbone(features, bandwidth_id=bandwidth_id)
 
-    return Vocos(extractor, parts.backbone, parts.head), _Calling(front, call), parts.head
+    return Vocos(extractor, parts.backbone, parts.head), Calling(front, call), parts.head
 
 
 def _wavtokenizer(config: Config) -> Parts:
@@ -205,7 +205,7 @@ def _wavtokenizer_body(front: torch.nn.Module) -> torch.nn.Module:
         features = torch.nn.functional.embedding(codes[:, 0], model.codebook.embed)
         return model.backbone(features.transpose(1, 2), model.bandwidth_id)
 
-    return _Calling(front, call)
+    return Calling(front, call)
 
 
 def _backbone_and_head(config: Config, models: Any, heads: Any) -> torch.nn.Module:
@@ -223,7 +223,7 @@ def _dac(config: Config) -> Parts:
     from dac.model.dac import DAC
 
     model = _decoder_alone(DAC(**config))
-    body = _Calling(model, lambda model, codes: model.decode(model.quantizer.from_codes(codes)[0]))
+    body = Calling(model, lambda model, codes: model.decode(model.quantizer.from_codes(codes)[0]))
     return model, body, torch.nn.Identity()
 
 
@@ -231,7 +231,7 @@ def _transformers_dac(config: Config) -> Parts:
     from transformers import DacConfig, DacModel
 
     model = _decoder_alone(DacModel(DacConfig(**config)))
-    body = _Calling(model, lambda model, codes: model.decoder(model.quantizer.from_codes(codes)[0]))
+    body = Calling(model, lambda model, codes: model.decoder(model.quantizer.from_codes(codes)[0]))
     return model, body, torch.nn.Identity()
 
 
@@ -243,7 +243,7 @@ def _snac(config: Config) -> Parts:
     for module in model.modules():
         if isinstance(module, SinusoidalEmbeddings):  # its scale, a 1 in fp32, would make fp16 attention fail
             module.register_forward_hook(lambda _, __, output: (output[0], output[1].to(output[0].dtype)))
-    return model, _Calling(model, lambda model, *levels: model.decode(list(levels))), torch.nn.Identity()
+    return model, Calling(model, lambda model, *levels: model.decode(list(levels))), torch.nn.Identity()
 
 
 def _hift(config: Config) -> Parts:
@@ -251,7 +251,7 @@ def _hift(config: Config) -> Parts:
     predictor = without_package("chatterbox.models.s3gen.f0_predictor").ConvRNNF0Predictor
     arguments = {key: value for key, value in config["hift"].items() if key != "interpolated_phase"}
     model = _folded(generator(**arguments | {"f0_predictor": predictor(**arguments.get("f0_predictor", {}))}))
-    return model, _Calling(model, lambda model, mel, source: model.decode(mel, source)), torch.nn.Identity()
+    return model, Calling(model, lambda model, mel, source: model.decode(mel, source)), torch.nn.Identity()
 
 
 def kokoro_decoder(config: Config, **options: bool) -> torch.nn.Module:
@@ -272,7 +272,7 @@ def _styletts(config: Config) -> Parts:
             return model(text, f0[:, 0], energy[:, 0], style)
 
     model = _folded(kokoro_decoder(config))
-    return model, _Calling(model, call), torch.nn.Identity()
+    return model, Calling(model, call), torch.nn.Identity()
 
 
 def xtts_generator(config: Config) -> torch.nn.Module:
@@ -290,7 +290,7 @@ def _xtts(config: Config) -> Parts:
     model = _folded(xtts_generator(config))
     return (
         model,
-        _Calling(model, lambda model, z, speaker: model(z, speaker[:, :, None])),
+        Calling(model, lambda model, z, speaker: model(z, speaker[:, :, None])),
         torch.nn.Identity(),
     )
 
@@ -301,8 +301,8 @@ def _indextts(config: Config) -> Parts:
 
     usual = {"feat_upsample": False, "cond_d_vector_in_each_upsampling_layer": True, "num_mels": 100}
     model = _folded(BigVGAN(AttrDict(usual | config["bigvgan"])))
-    model.speaker_encoder = _Calling(torch.nn.Identity(), lambda _, speaker, lens: speaker[:, None])
-    return model, _Calling(model, lambda model, z, speaker: model(z.mT, speaker)[0]), torch.nn.Identity()
+    model.speaker_encoder = Calling(torch.nn.Identity(), lambda _, speaker, lens: speaker[:, None])
+    return model, Calling(model, lambda model, z, speaker: model(z.mT, speaker)[0]), torch.nn.Identity()
 
 
 def _oobleck(config: Config) -> Parts:
@@ -363,4 +363,6 @@ _BUILDERS: dict[str, Callable[..., Parts]] = {
     "Xtts": _xtts,
     "IndexTts": _indextts,
     "Oobleck": _oobleck,
+    "Mimi": lambda config: import_module("tools.upstream_causal").mimi(config),
+    "QwenTts": lambda config: import_module("tools.upstream_causal").qwen(config),
 }

@@ -33,13 +33,14 @@ class Call(NamedTuple):
     x: Any
     inputs: dict[str, Any]  # the further ones, by our names
     variant: Variant = Variant()
+    samples: int | None = None  # the most that the caller wants
 
 
 @dataclass
 class Decoder:
     name: str
     module: Any
-    kind: str  # "generator", "vocos" or "snake"
+    kind: str  # the name of its mark in `pytorch_families.py`
     sample_rate: int | None
 
     def __post_init__(self) -> None:
@@ -104,7 +105,9 @@ class Decoder:
         options = InputOptions(self._layout, "as-is", seed, inputs=inputs, check_finite=False)
         *batch, samples = vocoder.decode_into(allocate, _downloaded(x), options).shape
         audio = made[0].to(x.device, non_blocking=x.is_cuda).to(self._result_type(x)).mT.contiguous()
-        audio = audio.view(*batch, *[1] * (example.ndim - 2 - (vocoder.channels > 1)), samples)
+        audio = audio.view(*batch, *[1] * (example.ndim - 2 - (vocoder.channels > 1)), samples)[
+            ..., : call.samples
+        ]
         return audio if example is self._example else type(self._example)(audio_values=audio)
 
     def define(self, variant: Variant) -> Definition:

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from vocoder.adapters.pytorch_codecs import Mimi, QwenTts
 from vocoder.adapters.pytorch_decoder import Call, Decoder, Variant, plain_attributes
 from vocoder.architectures.families import FAMILIES
 from vocoder.errors import VocoderError
@@ -21,7 +22,10 @@ _MARKS = {
     "styled": r"asr_res\.0\.",
     "vocos": r"backbone\.convnext\.0\.dwconv\.",
     "snake": r"(model\.\d+\.block\.0\.alpha|block\.0\.conv_t1\.)",
+    "mimi": r"(decoder\.)?decoder_transformer\.layers\.0\.",
+    "qwen": r"pre_transformer\.input_proj\.",
 }
+_CODECS = {"mimi": Mimi, "qwen": QwenTts}
 _RATES = (
     "h.sampling_rate",
     "config.sampling_rate",
@@ -58,7 +62,8 @@ def find_decoder(module: Any) -> tuple[list[str], Decoder]:
     ][:2]
     rate = next((owner[key] for owner in owners for key in _RATES if isinstance(owner.get(key), int)), None)
     decoder = module.get_submodule(".".join(path))
-    own = next((own for layer, own in _OWN_CALLS.items() if hasattr(decoder, layer)), Decoder)
+    usual = _CODECS.get(kind, Decoder)
+    own = next((own for layer, own in _OWN_CALLS.items() if hasattr(decoder, layer)), usual)
     return path, own(type(module).__name__, decoder, kind, rate)
 
 

@@ -19,7 +19,10 @@ from vocoder.architectures.hifigan import (
 )
 from vocoder.architectures.hift import Hift
 from vocoder.architectures.mel_settings import OUR_NAMES
+from vocoder.architectures.mimi import Mimi
 from vocoder.architectures.oobleck import Oobleck
+from vocoder.architectures.qwen import MODEL_TYPE as QWEN_TYPE
+from vocoder.architectures.qwen import QwenTts
 from vocoder.architectures.settings import Settings
 from vocoder.architectures.snac import Snac
 from vocoder.architectures.speakers import IndexTts, Xtts
@@ -27,7 +30,9 @@ from vocoder.architectures.styletts import StyleTts
 from vocoder.architectures.vocos import Vocos, VocosEncodec, model_settings
 from vocoder.architectures.wavtokenizer import TransformersWavTokenizer, WavTokenizer
 
-FAMILIES = "BigVGAN, HiFi-GAN, VITS, Vocos, HiFT, StyleTTS 2, WavTokenizer, DAC, SNAC or Oobleck"
+FAMILIES = (
+    "BigVGAN, HiFi-GAN, VITS, Vocos, HiFT, StyleTTS 2, WavTokenizer, DAC, SNAC, Oobleck, Mimi or Qwen3-TTS"
+)
 # Every setting of these codecs has a default, so any of their own marks a config.
 _SNAC_KEYS = ("vq_strides", "attn_window_size", "depthwise")
 _DAC_KEYS = ("decoder_rates", "decoder_dim", "n_codebooks")
@@ -47,6 +52,8 @@ _TRANSFORMERS_CLASSES = (
     "DacModel",
     "DACModel",
     "WavTokenizerModel",
+    "MimiModel",
+    "Qwen3TTSTokenizerV2Model",
 )
 
 
@@ -98,6 +105,8 @@ def _refuse_other_code(settings: Settings) -> None:
                 f"its `{key}` is {named!r:.100}, whose code is not known here. If that really is the stock "
                 f"code, pass --set {key}=null"
             )
+    if settings.values.get("model_type") == "mimi":  # which is causal, and reads its own padding
+        return
     for key in map(str, settings.values):
         if ("causal" in key and settings.get(key)) or (
             key == "padding_mode" and settings.get(key) != "zeros"
@@ -111,6 +120,10 @@ def _family(settings: Settings) -> Architecture:
     kind, training = settings.get("model_type", None), settings.values.get("model")
     if "backbone" in settings or (isinstance(training, Mapping) and "init_args" in training):
         return _vocos_relative(model_settings(settings))(model_settings(settings))
+    if kind == "mimi":
+        return Mimi(settings)
+    if kind == QWEN_TYPE:
+        return QwenTts(settings)
     if "hift" in settings:
         return Hift(settings)
     if "istftnet" in settings:

@@ -7,14 +7,13 @@ from functools import reduce
 from vocoder.architectures import modules
 from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.mel_settings import mel_keys, read_mels, read_sample_rate
-from vocoder.architectures.settings import MAX_CHANNELS, MAX_TAPS, Settings, checked_hop
+from vocoder.architectures.settings import MAX_CHANNELS, MAX_DILATION, MAX_TAPS, Settings, checked_hop
 from vocoder.architectures.weights import Weights
 from vocoder.graph import layers
 from vocoder.graph.node import Node, vector_input
 from vocoder.graph.stencil import Edge
 from vocoder.inputs.mels import Mels
 
-MAX_DILATION = 256
 AUTHORS_MEL = {
     "scale": "slaney",
     "norm": "area",

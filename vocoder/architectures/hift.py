@@ -1,9 +1,9 @@
 """HiFTNet (Li et al., 2023), as CosyVoice, Chatterbox and Seed-VC have it."""
 
-from vocoder.architectures.generator import AUTHORS_MEL, MAX_DILATION
+from vocoder.architectures.generator import AUTHORS_MEL
 from vocoder.architectures.istftnet import IstftNet, in_two_lists
 from vocoder.architectures.mel_settings import read_mels, read_sample_rate
-from vocoder.architectures.settings import MAX_CHANNELS, MAX_TAPS, Settings
+from vocoder.architectures.settings import MAX_CHANNELS, MAX_DILATION, MAX_TAPS, Settings
 from vocoder.architectures.weights import Weights
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, Node, graph_input
@@ -71,7 +71,7 @@ class Hift(IstftNet):
         for name in (f"f0_predictor.condnet.{2 * layer}" for layer in range(PITCH_LAYERS)):
             # Unlike `conv`, this is never tiled, so a frame's pitch is the same to the bit in any piece.
             x = layers.strided_conv(x, weights.kernel(name, self.pitch_channels, x.channels, 3), 1, padding=1)
-            x = layers.elu(x + weights.take(f"{name}.bias", x.channels))
+            x = (x + weights.take(f"{name}.bias", x.channels)).unary("elu")
         name = "f0_predictor.classifier"
         pitch = (
             layers.linear(x, weights.kernel(name, 1, x.channels)) + weights.take(f"{name}.bias", 1)

@@ -1,6 +1,5 @@
 """The decoder of Stable Audio's autoencoder (Evans et al., 2024), as diffusers has it: DAC's, in stereo."""
 
-import numpy as np
 
 from vocoder.architectures import modules
 from vocoder.architectures.mel_settings import read_sample_rate
@@ -36,7 +35,4 @@ class Oobleck(SnakeDecoder):
         return layers.conv(x, weights.kernel(name, self.audio_channels, x.channels, 7)).named(name)
 
     def snake(self, x: Node, weights: Weights, name: str) -> Node:
-        beta, alpha = (
-            np.exp(weights.take(f"{name}.{own}", 1, x.channels, 1)).ravel() for own in ("beta", "alpha")
-        )
-        return layers.snake(x, alpha, np.reciprocal(beta + np.float32(1e-9))).named(name)
+        return modules.snake_beta(x, weights, name, 1, x.channels, 1)

@@ -16,7 +16,7 @@ from vocoder.common.arrays import Floats
 from vocoder.mel.recipe import periodic_hann
 
 _DECODER_ALPHA = r"^decoder.*alpha$"
-_DECODER_UPSAMPLER = r"^decoder\.model\.\d+\.block\.1$|conv_t1$"
+_DECODER_UPSAMPLER = r"^decoder\.model\.\d+\.block\.1$|conv_t1$|^decoder\.decoder\.\d+\.block\.1\.conv$"
 # The first pattern that fits a tensor's name gives the centre and half-width of its uniform values.
 _VECTORS = (
     (_DECODER_ALPHA, 1.0, 0.7),
@@ -28,6 +28,9 @@ _VECTORS = (
     (r"codebook\.weight$", 0.0, 1.7),
     (r"codebook_weights$", 0.0, 2.0),  # these two give the layer after them about as much as a mel does
     (r"codebook\.embed$", 0.0, 8.0),
+    (r"cluster_usage$", 1.0, 0.5),
+    (r"(embed|embedding)_sum$", 0.0, 0.5),
+    (r"layer_scale\.scale$", 0.4, 0.2),
     (r"gamma$", 0.125, 0.1),  # Vocos starts them at one over its eight layers
     (r"", 0.0, 0.1),
 )
@@ -43,9 +46,9 @@ _GAINS = (
     (r"^conv_post", 0.1),
     (r"out_proj$", 0.4),
     (_DECODER_UPSAMPLER, 0.8),
-    (r"^decoder.*(block\.[13]|res_unit\d\.conv\d)$", 0.45),
+    (r"^decoder.*(block\.[13]|res_unit\d\.conv\d|conv\d\.conv)$", 0.45),
     (r"^decoder.*linear$", 0.3),  # of SNAC's noise
-    (r"(\.[qk]|to_qkv)$", 1.3),  # attention then is neither uniform nor one-hot
+    (r"(\.[qk]|to_qkv|[qk]_proj)$", 1.3),  # attention then is neither uniform nor one-hot
     (r"", 1.0),
 )
 # These scale a codec's alphas in turn. Smaller ones would overflow upstream's fp16, and unfairly rule it out.

@@ -23,7 +23,7 @@ class SnakeDecoder(Architecture):
     """
 
     unused = r"encoder\.|quantizer\.quantizers\.\d+\.in_proj\."
-    depthwise = False
+    depthwise = causal = False
 
     def __init__(
         self, settings: Settings, latent: int, channels: int, rates: tuple[int, ...], widths: tuple[int, ...]
@@ -86,7 +86,9 @@ class SnakeDecoder(Architecture):
     def units(self, x: Node, weights: Weights, names: Iterator[str]) -> Node:
         for dilation in DILATIONS:
             y = self.snake(x, weights, next(names))
-            y = modules.conv(y, weights, next(names), x.channels, 7, dilation, self.depthwise)
+            y = modules.conv(
+                y, weights, next(names), x.channels, 7, dilation, self.depthwise, causal=self.causal
+            )
             y = self.snake(y, weights, next(names))
             x = modules.conv(y, weights, next(names), x.channels, 1) + x
         return x

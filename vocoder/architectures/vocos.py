@@ -8,7 +8,7 @@ import numpy as np
 from vocoder.architectures import modules
 from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.mel_settings import read_mels, read_sample_rate
-from vocoder.architectures.settings import MAX_CHANNELS, Settings
+from vocoder.architectures.settings import MAX_CHANNELS, MAX_LAYERS, Settings
 from vocoder.architectures.weights import Weights
 from vocoder.common.arrays import Floats, snr
 from vocoder.graph import layers
@@ -19,7 +19,6 @@ from vocoder.inputs.latents import Latents
 from vocoder.inputs.mels import Mels
 from vocoder.mel.recipe import filterbank, periodic_hann
 
-MAX_LAYERS = 64
 MAX_FFT = 4096
 MAX_VARIANTS = 64
 _CLASSES = {
@@ -123,8 +122,8 @@ class Vocos(Architecture):
             y = layers.depthwise_conv(x, weights.kernel(f"{name}.dwconv", self.width, 1, 7))
             y = y.stored(fp32=False) + weights.take(f"{name}.dwconv.bias", self.width)
             y = self.norm(y, weights, f"{name}.norm", variant)
-            y = _linear(y, weights, f"{name}.pwconv1", self.hidden, fp32=False).unary("gelu")
-            y = _linear(y, weights, f"{name}.pwconv2", self.width, fp32=True)
+            y = modules.linear(y, weights, f"{name}.pwconv1", self.hidden, fp32=False).unary("gelu")
+            y = modules.linear(y, weights, f"{name}.pwconv2", self.width, fp32=True)
             x = y * weights.take(f"{name}.gamma", self.width) + x
         return self.head(modules.layer_norm(x, weights, "backbone.final_layer_norm", self.epsilon), weights)
 
@@ -169,11 +168,6 @@ class Vocos(Architecture):
 def model_settings(settings: Settings) -> Settings:
     """The model's part of a training config, or all of a published one."""
     return settings.section("model").section("init_args") if "model" in settings else settings
-
-
-def _linear(x: Node, weights: Weights, name: str, out: int, fp32: bool) -> Node:
-    y = layers.linear(x, weights.kernel(name, out, x.channels)).named(name).stored(fp32=fp32)
-    return y + weights.take(f"{name}.bias", out)
 
 
 class VocosEncodec(Vocos):

@@ -6,8 +6,8 @@ import numpy as np
 
 from vocoder.architectures import modules
 from vocoder.architectures.mel_settings import read_sample_rate
-from vocoder.architectures.settings import MAX_CHANNELS, MAX_CODEBOOKS, MAX_TAPS, Settings
-from vocoder.architectures.vocos import MAX_FFT, MAX_LAYERS, MAX_VARIANTS, Vocos
+from vocoder.architectures.settings import MAX_CHANNELS, MAX_CODEBOOKS, MAX_LAYERS, MAX_TAPS, Settings
+from vocoder.architectures.vocos import MAX_FFT, MAX_VARIANTS, Vocos
 from vocoder.architectures.weights import Weights
 from vocoder.common.arrays import Floats
 from vocoder.graph import layers

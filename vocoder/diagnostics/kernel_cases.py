@@ -154,6 +154,11 @@ def _attention(x: Node, heads: int = 1, segment: int | None = None) -> Node:
     return layers.attention(x, x.unary("sin"), x.unary("cos") * x, heads, segment, rotary)
 
 
+def sliding_attention(x: Node, keys: int, head: int) -> Node:
+    frequencies = np.abs(values(head // 2))
+    return layers.sliding_attention(x, x.unary("sin"), x.unary("elu"), keys, frequencies, head**-0.5)
+
+
 def _primitives(x: Node) -> Node:
     bounded = x.unary("exp").binary("min", 3.0) - x.unary("tanh") / values(x.channels)
     return (bounded + x.unary("cos") + x.unary("clamp")) * 0.3
@@ -194,6 +199,7 @@ CASES = (
     Case("filter", 13, 67, lambda x: layers.upsample(x, values(12))),
     Case("layer norm", 523, 11, _filtered_norm),
     Case("layer norm, adaptive", 43, 19, _adaptive_norm),
+    Case("RMS norm", 43, 19, lambda x: layers.rms_norm(x, values(43), 1e-5)),
     *(Case("group norm", 72, frames, lambda x: _group_norm(x, 3), spread=3) for frames in (1, 1031)),
     Case("group norm, groups within vec8s", 21, 331, lambda x: _group_norm(x, 7)),
     Case("adaptive norm", 21, 3, lambda x: _adaptive_instance_norm(x).leaky(0.2), spread=3),
@@ -210,6 +216,7 @@ CASES = (
     Case("attention, in segments", 48, 67, lambda x: _attention(x, heads=3, segment=12)),
     Case("attention, in large segments", 16, 131, lambda x: _attention(x, segment=130)),
     Case("attention, several heads", 24, 19, lambda x: _attention(x, heads=3)),
+    *(Case("sliding attention", 192, frames, lambda x: sliding_attention(x, 131, 96)) for frames in (1, 211)),
     Case("per-clip vector", 21, 67, _conditioned),
     Case("primitives", 37, 67, _primitives),
     # No FFT takes the last of these sizes.

@@ -19,6 +19,7 @@ from vocoder.graph.ops import (
     Reduce,
     Rotary,
     Scores,
+    SlidingAttention,
     Unfold,
     WeightedSum,
 )
@@ -29,12 +30,16 @@ UPSAMPLE = Stencil(taps=6, left=5, up=2, trim=5, edge="repeat")
 DOWNSAMPLE = Stencil(taps=12, left=5, down=2, edge="repeat")
 # The longest clip, in rows, whose attention scores all exist at once. Fusion lifts the limit.
 MAX_KEYS = 4096
+# Sliding attention's keys and head size, with which a workgroup fits the least shared memory of any GPU.
+MAX_SLIDING_KEYS, MAX_HEAD = 512, 128
+HEAD_UNIT = 32  # each half of a head is whole vectors on any CPU
 
 
-def conv(x: Node, weight: Floats, dilation: int = 1, edge: Edge = "zero") -> Node:
+def conv(x: Node, weight: Floats, dilation: int = 1, edge: Edge = "zero", causal: bool = False) -> Node:
     """A convolution that keeps the length. `weight` is [out, in, taps]."""
     channels, _, taps = weight.shape
-    return x.apply(Conv(weight.T, stencil=Stencil.centred(taps, dilation, edge)), channels=channels)
+    stencil = (Stencil.causal if causal else Stencil.centred)(taps, dilation, edge)
+    return x.apply(Conv(weight.T, stencil=stencil), channels=channels)
 
 
 def strided_conv(
@@ -83,15 +88,19 @@ def linear(x: Node, weight: Floats) -> Node:
     return conv(x, weight[:, :, None])
 
 
-def depthwise_conv(x: Node, weight: Floats, dilation: int = 1) -> Node:
+def depthwise_conv(x: Node, weight: Floats, dilation: int = 1, causal: bool = False) -> Node:
     """`weight` is [channels, 1, taps]."""
-    return x.apply(Filter(weight.T, stencil=Stencil.centred(weight.shape[2], dilation)))
+    stencil = (Stencil.causal if causal else Stencil.centred)(weight.shape[2], dilation)
+    return x.apply(Filter(weight.T, stencil=stencil))
 
 
-def lookup(tokens: Node, table: Floats, summed: bool = True) -> Node:
-    """`table` is [codebooks, size, width], and each row of `tokens` has a token or -1 for each codebook."""
+def lookup(tokens: Node, table: Floats, summed: bool = True, ignored: int = 0) -> Node:
+    """`table` is [codebooks, size, width], and each row of `tokens` has a token or -1 for each codebook.
+
+    A row may end in `ignored` further tokens.
+    """
     codebooks, _, width = table.shape
-    return tokens.apply(Lookup(table, summed), channels=width if summed else codebooks * width)
+    return tokens.apply(Lookup(table, summed, ignored), channels=width if summed else codebooks * width)
 
 
 def noise(keys: Node, rate: int, stream: int) -> Node:
@@ -105,6 +114,10 @@ def layer_norm(x: Node, gain: Floats, bias: Floats, epsilon: float, choice: Node
     fits = (choice.fp32 and choice.channels == 1) if choice else gain.ndim == 1
     _require(fits, "A layer norm with several gains needs one fp32 channel that chooses among them.")
     return x.apply(LayerNorm(gain, bias, epsilon), *([choice] if choice else []))
+
+
+def rms_norm(x: Node, gain: Floats, epsilon: float) -> Node:
+    return x.apply(LayerNorm(gain, np.zeros_like(gain), epsilon, centred=False))
 
 
 def group_norm(x: Node, groups: int, gain: Floats, bias: Floats, epsilon: float) -> Node:
@@ -135,10 +148,6 @@ def inverse_stft(real: Node, imaginary: Node, window: Floats, hop: int, trim: in
     basis = roots[np.outer(np.arange(size), bins) % size] * (window[:, None] / size * mirrored)
     frames = linear(real, basis.real) + linear(imaginary, -basis.imag)
     return frames.apply(OverlapAdd(np.square(window), stencil=_transposed(size, hop, trim)), channels=1)
-
-
-def elu(x: Node) -> Node:
-    return x.leaky(0) + x.binary("min", 0.0).unary("exp") - 1.0
 
 
 def snake(x: Node, alpha: Floats, inv_beta: Floats) -> Node:
@@ -174,6 +183,20 @@ def attention(
     product = Scores((q.channels // heads) ** -0.5, stencil=replace(stencil, up=heads))
     scores = k.apply(product, q, channels=segment or MAX_KEYS).stored(fp32=True)
     return v.apply(WeightedSum(heads, stencil=stencil), softmax(scores), channels=v.channels)
+
+
+def sliding_attention(q: Node, k: Node, v: Node, keys: int, frequencies: Floats, scale: float) -> Node:
+    """Each row attends to so many keys, up to its own. A head has two channels for each rotary frequency."""
+    op = SlidingAttention(frequencies, scale, stencil=Stencil.causal(keys))
+    _require(
+        len({(x.channels, x.fp32) for x in (q, k, v)}) == 1
+        and q.channels % op.head_size == op.head_size % HEAD_UNIT == 0,
+        "The heads do not fit attention's inputs.",
+    )
+    _require(
+        keys <= MAX_SLIDING_KEYS and op.head_size <= MAX_HEAD, "Attention's keys or heads are too large."
+    )
+    return k.apply(op, v, q)
 
 
 def upsample(x: Node, lowpass: Floats) -> Node:

@@ -6,10 +6,12 @@ Architectures emit the primitive ops. Only the fusion rules emit the fused ones.
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from vocoder.common.arrays import Floats
 from vocoder.graph.stencil import POINTWISE, Stencil
 
-UnaryKind = Literal["leaky", "gelu", "tanh", "clamp", "sin", "cos", "sqr", "exp", "log", "silu"]
+UnaryKind = Literal["leaky", "gelu", "tanh", "clamp", "sin", "cos", "sqr", "exp", "log", "silu", "elu"]
 BinaryKind = Literal["add", "sub", "mul", "div", "min"]
 
 MASKED = -1e30  # a score that softmax gives no weight
@@ -116,6 +118,7 @@ class LayerNorm(Op):
     epsilon: float
     filter_weight: Floats | None = None  # [taps, channels]
     filter_bias: Floats | None = None
+    centred: bool = True  # False leaves the mean in, as an RMS norm does
 
     @property
     def input_channels(self) -> int:
@@ -139,10 +142,11 @@ class Lookup(Op):
 
     table: Floats  # [codebooks, size, width]
     summed: bool  # or side by side
+    ignored: int = 0  # further channels of the input, behind those that have a table
 
     @property
     def input_channels(self) -> int:
-        return len(self.table)
+        return len(self.table) + self.ignored
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,6 +192,30 @@ class WeightedSum(Op):
 
     def reads(self, index: int) -> Stencil:
         return self.stencil if index == 0 else Stencil(self.heads, down=self.heads)
+
+
+@dataclass(frozen=True, eq=False)
+class SlidingAttention(Op):
+    """From keys, values and queries: softmax(q . k * scale) v in each head, over a causal stencil.
+
+    Keys before the clip's start take no part. Queries and keys are turned as by `Rotary`, but inside this op,
+    where only their distance counts. So no tensor depends on a row's place in its clip.
+    """
+
+    frequencies: Floats  # [head size / 2], in radians per row
+    scale: float
+
+    @property
+    def head_size(self) -> int:
+        return 2 * len(self.frequencies)
+
+    def reads(self, index: int) -> Stencil:
+        return self.stencil if index < 2 else POINTWISE
+
+    def turns(self, queries: int) -> Floats:
+        """[keys, (cos, sin), head size / 2] for so many neighbouring queries. Each has the scale's root."""
+        angles = np.outer(np.arange(self.stencil.left + queries), self.frequencies.astype(np.float64))
+        return np.asarray(np.stack([np.cos(angles), np.sin(angles)], axis=1) * self.scale**0.5, np.float32)
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,6 +30,10 @@ class Stencil:
         return cls(taps, dilation, left=taps // 2 * dilation, edge=edge)
 
     @classmethod
+    def causal(cls, taps: int, dilation: int = 1, edge: Edge = "zero") -> "Stencil":
+        return cls(taps, dilation, left=(taps - 1) * dilation, edge=edge)
+
+    @classmethod
     def segments(cls, size: int) -> "Stencil":
         """Each row reads the segment that it lies in, which may reach this far to either side."""
         return cls(2 * size - 1, left=size - 1, period=size)

@@ -20,6 +20,7 @@ CHANNELS, THREADS = st.sampled_from([1, 2, 3, 8, 16, 24, 67, 130]), st.sampled_f
 EXACT = {
     "gelu": (-12, 12, np.vectorize(lambda x: x * math.erfc(-x / math.sqrt(2)) / 2)),
     "silu": (-30, 30, lambda x: x / (1 + np.exp(-x))),
+    "elu": (-30, 30, lambda x: np.where(x < 0, np.expm1(x), x)),
     "tanh": (-10, 10, np.tanh),
     "clamp": (-2, 2, lambda x: x.clip(-1, 1)),
     "sin": (-1000, 1000, np.sin),

@@ -147,7 +147,7 @@ def _layer_norm(node: Node, op: ops.LayerNorm, layer: Layer, memory: Memory) -> 
     layer.before = _activation(memory, node.channels, None)
     layer.after = _activation(memory, node.channels, None, op.filter_bias)
     layer.gains, layer.biases = memory.rows(op.gain), memory.rows(op.bias)
-    layer.variants = math.prod(op.gain.shape[:-1])
+    layer.variants, layer.centred = math.prod(op.gain.shape[:-1]), int(op.centred)
     return _filtered(layer, records.DEPTHWISE, 2)
 
 
@@ -167,6 +167,17 @@ def _moments(node: Node, op: ops.Moments, layer: Layer, memory: Memory) -> Compi
     return Compiled(replace(layer, kernel=records.MOMENTS, block=rate), VALUE_COST * layer.pitch * rate / 4)
 
 
+def _sliding_attention(node: Node, op: ops.SlidingAttention, layer: Layer, memory: Memory) -> Compiled:
+    keys = layer.left + LANES  # of a vector of queries
+    distances = np.arange(layer.left, keys) - np.arange(keys)[:, None]
+    layer.mask = memory.rows(np.where((distances < 0) | (distances > layer.left), ops.MASKED, 0))
+    layer.weights, layer.after = memory.rows(op.turns(LANES)), _activation(memory, LANES, ops.Unary("exp"))
+    layer.kernel, layer.head, layer.block = records.ATTEND, op.head_size, LANES
+    layer.gains = memory.rows(np.eye(LANES))
+    scratch = 2 * layer.head * LANES + keys * (layer.head + LANES)
+    return Compiled(layer, 4 * keys * layer.pitch, scratch, LANES)
+
+
 def _arithmetic(node: Node, op: ops.Binary | ops.ScaledSum, layer: Layer, memory: Memory) -> Compiled:
     kind, scale = (op.kind, 1.0) if isinstance(op, ops.Binary) else ("add", op.scale)
     layer.kernel, layer.operator = records.ARITHMETIC, records.OPERATORS.index(kind)
@@ -182,6 +193,7 @@ _LOWERINGS: dict[type[ops.Op], Callable[[Node, Any, Layer, Memory], Compiled]] =
     ops.Snake: _unary,
     ops.Modulate: _unary,
     ops.Moments: _moments,
+    ops.SlidingAttention: _sliding_attention,
     ops.Binary: _arithmetic,
     ops.ScaledSum: _arithmetic,
 }

@@ -8,7 +8,7 @@ import numpy as np
 from vocoder.common.arrays import Floats
 from vocoder.executors.cpu.lowering import packed
 from vocoder.executors.cpu.machine_code import machine_code
-from vocoder.executors.cpu.records import address, aligned
+from vocoder.executors.cpu.records import LOWEST_SCORE, address, aligned
 from vocoder.executors.cpu.target import PANEL, pitch_of
 from vocoder.executors.reference import kernels as reference
 from vocoder.executors.reference.kernels import Clips
@@ -17,8 +17,6 @@ from vocoder.graph.dft import dft_window, inverse_rfft
 from vocoder.graph.node import Node
 from vocoder.graph.patterns import Rule, tensor
 
-# A key this far below the best has no weight to speak of. Further down lie subnormals, which are slow.
-LOWEST_SCORE = -60.0
 KEYS = 1024  # in one product, whose weights then stay in the cache
 
 

@@ -16,9 +16,11 @@ from vocoder.graph.ops import BinaryKind, UnaryKind
 from vocoder.graph.stencil import Edge
 
 LINE = 16  # floats in a cache line
+# A key this far below the best has no weight to speak of. Further down lie subnormals, which are slow.
+LOWEST_SCORE = -60.0
 # A record holds a kind as its index here.
 FUNCTIONS, OPERATORS, EDGES = (*get_args(UnaryKind), "snake"), get_args(BinaryKind), get_args(Edge)
-CONVOLVE, DEPTHWISE, ALIAS_FREE_SNAKE, ACTIVATE, ARITHMETIC, MOMENTS = range(6)
+CONVOLVE, DEPTHWISE, ALIAS_FREE_SNAKE, ACTIVATE, ARITHMETIC, MOMENTS, ATTEND = range(7)
 FIXED, IN_ARENA, IN_THREAD, IN_STATE = range(4)
 # Why `run_tasks` came back, unless it was with the index of a task for NumPy.
 FINISHED, WAITING, RUNNING = -1, -2, -3
@@ -67,6 +69,9 @@ class Layer:
     variants: int = 0
     mask: int = 0  # 1 for a channel, and 0 for the padding behind it
     operator: int = 0
+    centred: int = 1  # 0 for a norm that leaves the mean in
+    # In attention, `weights` are the turns, `mask` is added to scores, and `gains` is an identity matrix.
+    head: int = 0  # the channels in each
 
 
 @dataclass

@@ -19,7 +19,7 @@ from vocoder.graph.node import Graph, Node
 
 ARENA_VALUES = 1 << 26
 BLOCK_VALUES = 1 << 18  # few enough to stay in the cache, and enough to be worth a thread
-_ON_BLAS = (ops.Conv, ops.Scores, ops.WeightedSum)  # which has threads of its own
+_ON_BLAS = (ops.Conv, ops.Scores, ops.WeightedSum, ops.SlidingAttention)  # which has threads of its own
 
 
 class ReferenceExecutor(Executor):

@@ -12,6 +12,7 @@ from vocoder.graph.stencil import Stencil
 
 Clips = Sequence[Floats]
 
+_QUERIES = 128  # that sliding attention scores at once
 _PLAIN = {"sin": np.sin, "cos": np.cos, "sqr": np.square, "exp": np.exp, "log": np.log}
 _BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "min": np.minimum}
 
@@ -33,6 +34,8 @@ def _unary(op: ops.Unary, inputs: Clips, rows: range, out: Floats) -> None:
         np.multiply(x, ndtr(x), out=out)
     elif op.kind == "silu":
         np.divide(x, 1 + np.exp(-x), out=out)
+    elif op.kind == "elu":
+        np.add(np.maximum(x, 0), np.expm1(np.minimum(x, 0)), out=out)
     elif op.kind in ("tanh", "clamp"):
         out[:] = np.where(np.isinf(x), x, np.tanh(x) if op.kind == "tanh" else np.clip(x, -1, 1))
     else:
@@ -90,7 +93,8 @@ def _layer_norm(op: ops.LayerNorm, inputs: Clips, rows: range, out: Floats) -> N
     x, *choice = (clip[rows.start : rows.stop] for clip in inputs)
     gains, biases = np.atleast_2d(op.gain, op.bias)
     variant = choice[0][:, 0].astype(np.intp).clip(0, len(gains) - 1) if choice else 0
-    normal = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + op.epsilon)
+    x = x - x.mean(1, keepdims=True) if op.centred else x
+    normal = x / np.sqrt(np.square(x).mean(1, keepdims=True) + op.epsilon)
     out[:] = normal * gains[variant] + biases[variant]
 
 
@@ -108,7 +112,7 @@ def _group_norm(op: ops.GroupNorm, inputs: Clips, rows: range, out: Floats) -> N
 
 @compute.register
 def _lookup(op: ops.Lookup, inputs: Clips, rows: range, out: Floats) -> None:
-    tokens = inputs[0][rows.start : rows.stop]
+    tokens = inputs[0][rows.start : rows.stop, : len(op.table)]
     present = (tokens >= 0) & (tokens < op.table.shape[1])
     found = op.table[np.arange(len(op.table)), np.where(present, tokens, 0)]
     found[~present] = 0
@@ -154,6 +158,30 @@ def _weighted_sum(op: ops.WeightedSum, inputs: Clips, rows: range, out: Floats) 
     for part, keys in _segments(op.stencil, rows, len(v)):
         sums = _product("qhk,khc->qhc", weights[part, :, : len(v[keys])], v[keys], op)
         out[part] = sums.reshape(len(sums), -1)
+
+
+@compute.register
+def _sliding_attention(op: ops.SlidingAttention, inputs: Clips, rows: range, out: Floats) -> None:
+    """A head's halves are the parts of complex numbers, which a product turns."""
+
+    def by_head(x: Floats, places: Array) -> Array:
+        return x[places].reshape(len(places), -1, op.head_size).swapaxes(0, 1)
+
+    def turned(x: Floats, places: Array) -> Array:
+        real, imaginary = np.split(by_head(x, places), 2, axis=2)
+        z = (real + 1j * imaginary) * np.exp(1j * np.outer(places, op.frequencies.astype(np.float64)))
+        return np.concatenate([z.real, z.imag], axis=2, dtype=np.float32)
+
+    k, v, q = inputs
+    for first in range(0, len(rows), _QUERIES):
+        queries = np.array(rows[first : first + _QUERIES])
+        keys = np.arange(max(queries[0] - op.stencil.left, 0), queries[-1] + 1)
+        scores = turned(q, queries) @ turned(k, keys).swapaxes(1, 2) * op.scale
+        distances = queries[:, None] - keys
+        scores[:, (distances < 0) | (distances > op.stencil.left)] = -np.inf
+        terms = np.exp(scores - scores.max(axis=2, keepdims=True))
+        sums = terms / terms.sum(axis=2, keepdims=True) @ by_head(v, keys)
+        out[first : first + _QUERIES] = sums.swapaxes(0, 1).reshape(len(queries), -1)
 
 
 def _product(subscripts: str, a: Floats, b: Floats, op: ops.Op) -> Floats:

@@ -20,8 +20,8 @@ from vocoder.executors.cpu.kernels.language import (
 from vocoder.executors.cpu.records import FUNCTIONS, Activation
 from vocoder.executors.cpu.target import LANES
 
-LEAKY, SNAKE, GELU, SILU, TANH, CLAMP, SIN, COS, SQR, EXP = map(
-    FUNCTIONS.index, ("leaky", "snake", "gelu", "silu", "tanh", "clamp", "sin", "cos", "sqr", "exp")
+LEAKY, SNAKE, GELU, SILU, TANH, CLAMP, SIN, COS, SQR, EXP, ELU = map(
+    FUNCTIONS.index, ("leaky", "snake", "gelu", "silu", "tanh", "clamp", "sin", "cos", "sqr", "exp", "elu")
 )
 # A constant is split where one float would round too much. The first part has few bits, so that its
 # multiples are exact.
@@ -94,7 +94,10 @@ def _function(function: int, x: Vector) -> Vector:
         return if_less(magnitude(x), inf, if_less(x, -1.0, -1.0, if_less(x, 1.0, x, 1.0)), x)
     if function == SIN or function == COS:  # noqa: SIM109
         return _sine(x, 0.5 * (function == COS))
-    return s if function == SQR else _exp(x) if function == EXP else _log(x)
+    if function == EXP or function == ELU:  # noqa: SIM109
+        power = _exp(x)
+        return power if function == EXP else if_less(x, 0.0, power - 1.0, x)
+    return s if function == SQR else _log(x)
 
 
 @kernel

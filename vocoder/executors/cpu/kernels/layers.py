@@ -130,7 +130,7 @@ def normalise(layer: Layer, row: int, variant: int) -> None:
     sums, squares = vector(0.0), vector(0.0)
     for column in range(0, pitch, LANES):
         sums = sums + if_less(0.0, load(layer.mask + column), load(row + column), 0.0)
-    mean = total(sums) * share
+    mean = total(sums) * (share * layer.centred)
     for column in range(0, pitch, LANES):
         centred = if_less(0.0, load(layer.mask + column), load(row + column) - mean, 0.0)
         squares = squares + centred * centred

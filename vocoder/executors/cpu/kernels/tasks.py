@@ -1,6 +1,6 @@
 """The loop that each thread runs: take the next task, and compute its group's members in turn."""
 
-from vocoder.executors.cpu.kernels import layers
+from vocoder.executors.cpu.kernels import attention, layers
 from vocoder.executors.cpu.kernels.language import (
     advance_from,
     increment,
@@ -12,6 +12,7 @@ from vocoder.executors.cpu.kernels.language import (
 from vocoder.executors.cpu.records import (
     ALIAS_FREE_SNAKE,
     ARITHMETIC,
+    ATTEND,
     CONVOLVE,
     DEPTHWISE,
     FINISHED,
@@ -69,6 +70,8 @@ def run_task(task: Task, own: int) -> None:
             layers.arithmetic(layer, call)
         elif layer.kernel == MOMENTS:
             layers.moments(layer, call)
+        elif layer.kernel == ATTEND:
+            attention.attend(layer, call)
         else:
             layers.activate(layer, call)
 

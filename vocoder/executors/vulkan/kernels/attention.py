@@ -29,7 +29,17 @@ from vocoder.executors.vulkan.kernels.kernel import (
 )
 from vocoder.executors.vulkan.kernels.reductions import softmax
 from vocoder.graph.node import Node
-from vocoder.graph.ops import MASKED, Attention, Conv, Op, Rotary, Scores, Softmax, WeightedSum
+from vocoder.graph.ops import (
+    MASKED,
+    Attention,
+    Conv,
+    Op,
+    Rotary,
+    Scores,
+    SlidingAttention,
+    Softmax,
+    WeightedSum,
+)
 
 KEY_UNIT = 64  # keys are padded to a multiple of this, and so of any fragment's sides
 # A block has enough queries to keep the cores busy, and few enough for a dispatch to end soon.
@@ -37,6 +47,7 @@ QUERIES_PER_CORE, MIN_QUERIES, MAX_QUERIES = 16, 256, 2048
 # Softmax outputs are stored times this, or those of a long clip would be too small for fp16. 1 still fits.
 SHARE_GAIN = 1 << 15
 ANY_WIDTH = 1 << 20  # a softmax shader for rows this long also takes every shorter one
+SLIDING_QUERIES = 4  # in a workgroup, as in sliding_attention.comp
 
 
 def block_queries(device: Capabilities) -> int:
@@ -167,3 +178,13 @@ def weighted_sum(node: Node, op: WeightedSum, target: Target) -> Kernel:
     assert shares.fp32
     shader = target.shader("weighted_sum", node)
     return Kernel(spread(shader, vec8s(node.channels)), (op.heads, shares.channels, shares))
+
+
+def sliding_attention(node: Node, op: SlidingAttention, target: Target) -> Kernel:
+    constants = {"LANES": THREADS // SLIDING_QUERIES, "KEYS": op.stencil.taps, "HEAD": vec8s(op.head_size)}
+    shader, heads = target.row_shader("sliding_attention", node, **constants), node.channels // op.head_size
+    return Kernel(
+        lambda rows, pieces: Launch(shader, ceil_div(rows, SLIDING_QUERIES) * heads),
+        node.inputs[1:],
+        lambda: op.turns(SLIDING_QUERIES),
+    )

@@ -20,7 +20,7 @@ THREADS = 128  # the largest workgroup that every device runs
 # The shaders' constants, by position.
 F32, F16, BF16, CONSTANT = range(4)
 EDGES = ("zero", "repeat", "reflect")
-ACTIVATIONS = (None, "leaky", "gelu", "tanh", "clamp", "sin", "cos", "sqr", "exp", "log", "silu")
+ACTIVATIONS = (None, "leaky", "gelu", "tanh", "clamp", "sin", "cos", "sqr", "exp", "log", "silu", "elu")
 OPERATORS = ("add", "sub", "mul", "div", "min")
 ALL_ROWS = range((1 << 31) - 1)
 

@@ -42,6 +42,7 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel | Routine]] = {
     ops.Scores: attention.scores,
     ops.WeightedSum: attention.weighted_sum,
     ops.Attention: attention.attention,
+    ops.SlidingAttention: attention.sliding_attention,
     ops.Reduce: reductions.softmax,
     ops.Softmax: reductions.softmax,
     ops.Snake: filters.snake,

@@ -60,7 +60,7 @@ def _power_of_two(least: int) -> int:
 def layer_norm(node: Node, op: LayerNorm, target: Target) -> Kernel:
     lanes, held = share_row(node, THREADS, vec8s_each=1)
     taps = 0 if op.filter_weight is None else len(op.filter_weight)
-    shader = target.row_shader("layer_norm", node, TAPS=taps, LANES=lanes, HELD=held)
+    shader = target.row_shader("layer_norm", node, TAPS=taps, LANES=lanes, HELD=held, CENTRED=op.centred)
 
     def weights() -> Floats:
         affine = np.stack([op.gain, op.bias], axis=-2).reshape(-1, node.channels)
