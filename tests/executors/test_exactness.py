@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from vocoder.common.arrays import snr
-from vocoder.diagnostics.kernel_cases import values, weight
+from vocoder.diagnostics.kernel_cases import sliding_attention, values, weight
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph import layers
@@ -19,6 +19,7 @@ from vocoder.graph.rules import fuse
 def naive():
     x = layers.depthwise_conv(layers.lookup(token_input(1), values(1, 50, 32)), weight(32, 1, 7)) + values(32)
     x = x + layers.attention(x, x.unary("sin"), x, heads=2, segment=8, rotary=values(8))
+    x = x + sliding_attention(x, keys=7, head=32)
     x = layers.conv_transposed(x, weight(32, 5, 6), stride=3, trim=2, extend=1)
     x = x + x.unary("sin") * layers.noise(token_input(2, "keys"), rate=3, stream=1)
     return Graph(layers.depthwise_conv(x, weight(5, 1, 7), dilation=3) + values(5))

@@ -54,6 +54,7 @@ def accelerate(
         decoder.method: decode,
         "_load_from_state_dict": runner.loading,
         "_apply": convert,
+        **decoder.members(),
     }
     result = None
     for depth in range(len(path), -1, -1):  # from the decoder out to the module that was passed

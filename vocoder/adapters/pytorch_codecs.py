@@ -28,8 +28,9 @@ class _Codec(Decoder):
             for layer in list(twin.modules()):
                 if hasattr(layer, "rotary_emb"):
                     layer.rotary_emb = type(layer.rotary_emb)(layer.config)
-                if hasattr(layer, "_embed"):
-                    layer._embed = None
+                for cached in ("_embed", "_embedding"):
+                    if hasattr(layer, cached):
+                        setattr(layer, cached, None)
         return getattr(twin, self.method)(inputs["tokens"].long())
 
     def _result_type(self, x: Any) -> Any:
@@ -49,17 +50,58 @@ class QwenTts(_Codec):
         return read_architecture(config | {"output_sample_rate": self.sample_rate}, self.name)
 
 
-class Mimi(_Codec):
-    """transformers' `MimiModel`."""
-
+class _WithEncoder(_Codec):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.method = "decode"
-        self._slides = True
 
     def parts(self) -> list[Any]:
         named = self.module.named_children()
         return [part for name, part in named if not name.startswith(("encoder", "downsample"))]
+
+
+class MoshiMimi(_WithEncoder):
+    """The `moshi` package's. Inside its `streaming`, the state is the original's, which then decodes."""
+
+    def members(self) -> dict[str, Any]:
+        name = "_streaming_state"
+        return {
+            name: property(lambda _: getattr(self.module, name), lambda _, x: setattr(self.module, name, x))
+        }
+
+    def understand(self, x: Any, further: Mapping[str, Any]) -> Call | None:
+        return None if self.module.is_streaming else super().understand(x, further)
+
+    def _architecture(self, tensors: dict[str, Floats], variant: Variant) -> Architecture:
+        """It has no config. Whatever is not read here has its usual value, or else fails the proof."""
+        seanet, quantizer = self.module.decoder, self.module.quantizer
+        transformer = self.module.decoder_transformer.transformer
+        attention = transformer.layers[0].self_attn
+        config = {
+            "model_type": "mimi",
+            "sampling_rate": self.module.sample_rate,
+            "audio_channels": seanet.channels,
+            "num_filters": seanet.n_filters,
+            "upsampling_ratios": list(seanet.ratios),
+            "num_residual_layers": seanet.n_residual_layers,
+            **dict.fromkeys(("hidden_size", "upsample_groups"), seanet.dimension),
+            **dict.fromkeys(("num_attention_heads", "num_key_value_heads"), attention.num_heads),
+            "num_hidden_layers": len(transformer.layers),
+            "intermediate_size": getattr(transformer.layers[0].linear1, "out_features", None),
+            "sliding_window": attention.context,
+            "rope_theta": transformer.max_period,
+            "num_quantizers": quantizer.total_codebooks,
+            "num_semantic_quantizers": quantizer.n_q_semantic,
+            "codebook_size": quantizer.cardinality,
+            "vector_quantization_hidden_dimension": quantizer.rvq_first.dimension,
+        }
+        return read_architecture(config, self.name)
+
+
+class Mimi(_WithEncoder):
+    """transformers' `MimiModel`."""
+
+    _slides = True
 
     def understand(self, x: Any, further: Mapping[str, Any]) -> Call | None:
         further, config = dict(further), self.module.config

@@ -63,6 +63,10 @@ class Decoder:
         codebook = [self.module.encoder_model.quantizer] if self._takes_codes else []
         return [self.module.backbone, self.module.head, *codebook]
 
+    def members(self) -> dict[str, Any]:
+        """What the stand-in's class needs besides its decoding method."""
+        return {}
+
     def understand(self, x: Any, further: Mapping[str, Any]) -> Call | None:
         """None for a call that we do not do."""
         further = {name: value for name, value in further.items() if value is not None}

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from vocoder.adapters.pytorch_codecs import Mimi, QwenTts
+from vocoder.adapters.pytorch_codecs import Mimi, MoshiMimi, QwenTts
 from vocoder.adapters.pytorch_decoder import Call, Decoder, Variant, plain_attributes
 from vocoder.architectures.families import FAMILIES
 from vocoder.errors import VocoderError
@@ -23,9 +23,10 @@ _MARKS = {
     "vocos": r"backbone\.convnext\.0\.dwconv\.",
     "snake": r"(model\.\d+\.block\.0\.alpha|block\.0\.conv_t1\.)",
     "mimi": r"(decoder\.)?decoder_transformer\.layers\.0\.",
+    "moshi": r"decoder_transformer\.transformer\.layers\.0\.",
     "qwen": r"pre_transformer\.input_proj\.",
 }
-_CODECS = {"mimi": Mimi, "qwen": QwenTts}
+_CODECS = {"mimi": Mimi, "moshi": MoshiMimi, "qwen": QwenTts}
 _RATES = (
     "h.sampling_rate",
     "config.sampling_rate",

@@ -9,6 +9,7 @@ import numpy as np
 from vocoder.architectures import modules
 from vocoder.architectures.architecture import Architecture
 from vocoder.architectures.mel_settings import read_sample_rate
+from vocoder.architectures.mimi_names import translated
 from vocoder.architectures.settings import (
     MAX_CHANNELS,
     MAX_CODEBOOKS,
@@ -33,7 +34,7 @@ MIN_USAGE = 1e-5
 
 class Mimi(Architecture):
     family = "Mimi"
-    unused = r"encoder|downsample\.|quantizer\..*\.(input_proj\.|initialized$)"
+    unused = r"encoder|downsample\.|quantizer\..*\.(input_proj\.|_?initialized$)"
     takes: Codebooks
 
     def __init__(self, settings: Settings) -> None:
@@ -73,14 +74,12 @@ class Mimi(Architecture):
         self.takes = Codebooks(read_sample_rate(settings), hop, size, tuple(range(self.semantic, count + 1)))
 
     def forward(self, x: Node, weights: Weights) -> Node:
-        # transformers 5 nests the live modules, and saves them under the earlier names.
-        nested = not weights.has("decoder.layers") and weights.has("decoder.decoder_seanet")
-        home, seanet = ("decoder.", "decoder.decoder_seanet") if nested else ("", "decoder")
-        x, name = self.embed(x, weights), f"{home}upsample.conv"
+        weights.translate(lambda name, tensor: translated(name, tensor, self.transformer.heads))
+        x, name = self.embed(x, weights), "upsample.conv"
         weight = weights.kernel(name, x.channels, 1, 2 * STRIDE)
         x = layers.depthwise_transposed(x, weight, STRIDE, extend=-STRIDE).named(name)
-        x = self.transformer(x.stored(fp32=False), weights, f"{home}decoder_transformer")
-        return self.seanet(x, weights, (f"{seanet}.layers.{index}" for index in itertools.count()))
+        x = self.transformer(x.stored(fp32=False), weights, "decoder_transformer")
+        return self.seanet(x, weights, (f"decoder.layers.{index}" for index in itertools.count()))
 
     def embed(self, tokens: Node, weights: Weights) -> Node:
         size, width = self.takes.size, self.transformer.width

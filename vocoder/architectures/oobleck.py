@@ -1,6 +1,5 @@
 """The decoder of Stable Audio's autoencoder (Evans et al., 2024), as diffusers has it: DAC's, in stereo."""
 
-
 from vocoder.architectures import modules
 from vocoder.architectures.mel_settings import read_sample_rate
 from vocoder.architectures.settings import MAX_CHANNELS, MAX_TAPS, Settings

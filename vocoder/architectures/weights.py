@@ -1,5 +1,6 @@
 """Hands a checkpoint's tensors to an architecture, and accounts for every one of them."""
 
+from collections.abc import Callable
 from typing import NoReturn
 
 import numpy as np
@@ -40,6 +41,14 @@ class Weights:
                 f"{self._source}: tensor `{name}` holds NaN or infinity. Use another checkpoint."
             )
         return tensor
+
+    def translate(self, each: Callable[[str, Floats], dict[str, Floats]]) -> None:
+        """Replaces every tensor with those that `each` makes of its name and its values."""
+        for name in list(self._tensors):
+            made = each(name, self._tensors.pop(name))
+            if twice := made.keys() & self._tensors.keys():
+                self._misfit(f"tensor `{min(twice)}` is there twice, once as `{name}`")
+            self._tensors.update(made)
 
     def has(self, layer: str) -> bool:
         return any(name.startswith(f"{layer}.") for name in self._tensors)

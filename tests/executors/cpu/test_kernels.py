@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vocoder.common.arrays import snr
-from vocoder.diagnostics.kernel_cases import values, weight
+from vocoder.diagnostics.kernel_cases import sliding_attention, values, weight
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph import layers
@@ -103,3 +103,9 @@ def test_a_clip_is_not_spoilt_by_the_overflow_of_the_one_before(define, small_me
     spoilt = executor.whole({name: x * np.nan for name, x in takes.example_features(50).items()})
     assert executor.run([spoilt])
     assert np.array_equal(executor.run_clip(takes.example_features(31)), expected)
+
+
+@given(st.sampled_from([(32, 1), (64, 3), (96, 2)]), st.integers(1, 80), st.integers(1, 300), THREADS)
+def test_sliding_attention(heads, keys, frames, threads):
+    size, count = heads
+    assert_equals_reference(sliding_attention(graph_input(size * count), keys, size), frames, threads)
