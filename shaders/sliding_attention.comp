@@ -49,7 +49,7 @@ void main() {
 
     for (int place = max(-origin, 0) + int(own_thread()); place < KEYS - 1 + count; place += int(THREADS)) {
         vec4 scores = vec4(0.0);
-        [[unroll]] for (uint vec8 = 0; vec8 < HALF; vec8++) {
+        for (uint vec8 = 0; vec8 < HALF; vec8++) {
             load_turned(x, origin + place, place, head, vec8, low, high);
             [[unroll]] for (uint i = 0; i < 8; i++) {
                 scores += low[i / 4][i % 4] * of_each_query(8 * vec8 + i);
@@ -74,11 +74,11 @@ void main() {
     total = row_sum(total);
     barrier();
 
-    // Each vec8 has several lanes, which share its keys. Eight reads at a time overlap their waits.
+    // Each vec8 has several lanes, which share its keys. Several reads at a time overlap their waits.
     uint vec8 = head * HEAD + lane % HEAD;
     Vec8 sum = ZEROS;
-    for (int next = start + int(lane / HEAD); next < KEYS; next += 8 * int(SLICES)) {
-        [[unroll]] for (int i = 0; i < 8; i++) {
+    for (int next = start + int(lane / HEAD); next < KEYS; next += 4 * int(SLICES)) {
+        [[unroll]] for (int i = 0; i < 4; i++) {
             int key = next + i * int(SLICES), inside = min(key, KEYS - 1);
             float share = key < KEYS ? shares[at + inside] : 0.0;
             sum += load(X_TYPE, like_output(values_at), origin + query + inside, vec8) * share;

@@ -37,8 +37,8 @@ def with_nan(definition, frame):
         features["mel"][:, frame] = np.nan
     else:
         tokens = definition.graph.inputs["tokens"]
-        [table] = (node.op.table for node in definition.graph.nodes if node.inputs == (tokens,))
-        table[0, 0] = np.nan
+        for lookup in (node for node in definition.graph.nodes if node.inputs == (tokens,)):
+            lookup.op.table[0, 0] = np.nan
         features["tokens"][0] = 1
         features["tokens"][0, frame] = 0
     return features

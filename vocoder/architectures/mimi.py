@@ -119,7 +119,7 @@ class Mimi(Architecture):
 def codebook(weights: Weights, name: str, sums: str, size: int, width: int) -> Floats:
     """Training keeps each entry as a sum of vectors, and their number."""
     usage = np.maximum(weights.take(f"{name}.cluster_usage", size), np.float32(MIN_USAGE))
-    return weights.take(f"{name}.{sums}", size, width) / usage[:, None]
+    return np.divide(weights.take(f"{name}.{sums}", size, width), usage[:, None], dtype=np.float32)
 
 
 def split_quantizer(

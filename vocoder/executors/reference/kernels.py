@@ -12,7 +12,6 @@ from vocoder.graph.stencil import Stencil
 
 Clips = Sequence[Floats]
 
-_QUERIES = 128  # that sliding attention scores at once
 _PLAIN = {"sin": np.sin, "cos": np.cos, "sqr": np.square, "exp": np.exp, "log": np.log}
 _BINARY = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide, "min": np.minimum}
 
@@ -164,24 +163,26 @@ def _weighted_sum(op: ops.WeightedSum, inputs: Clips, rows: range, out: Floats) 
 def _sliding_attention(op: ops.SlidingAttention, inputs: Clips, rows: range, out: Floats) -> None:
     """A head's halves are the parts of complex numbers, which a product turns."""
 
-    def by_head(x: Floats, places: Array) -> Array:
-        return x[places].reshape(len(places), -1, op.head_size).swapaxes(0, 1)
+    def turned(x: Floats, places: range) -> Floats:
+        real, imaginary = np.split(
+            x[places.start : places.stop].reshape(len(places), -1, op.head_size), 2, axis=2
+        )
+        z = (real + 1j * imaginary) * np.exp(1j * np.outer(places, op.frequencies.astype(np.float64)))[
+            :, None
+        ]
+        return np.concatenate([z.real, z.imag], axis=2, dtype=np.float32).reshape(len(places), -1)
 
-    def turned(x: Floats, places: Array) -> Array:
-        real, imaginary = np.split(by_head(x, places), 2, axis=2)
-        z = (real + 1j * imaginary) * np.exp(1j * np.outer(places, op.frequencies.astype(np.float64)))
-        return np.concatenate([z.real, z.imag], axis=2, dtype=np.float32)
+    def by_head(x: Floats, own: range) -> Floats:
+        """[queries, heads, keys, head size]"""
+        return _taps(x, op.stencil, own).reshape(len(rows), op.stencil.taps, -1, op.head_size).swapaxes(1, 2)
 
-    k, v, q = inputs
-    for first in range(0, len(rows), _QUERIES):
-        queries = np.array(rows[first : first + _QUERIES])
-        keys = np.arange(max(queries[0] - op.stencil.left, 0), queries[-1] + 1)
-        scores = turned(q, queries) @ turned(k, keys).swapaxes(1, 2) * op.scale
-        distances = queries[:, None] - keys
-        scores[:, (distances < 0) | (distances > op.stencil.left)] = -np.inf
-        terms = np.exp(scores - scores.max(axis=2, keepdims=True))
-        sums = terms / terms.sum(axis=2, keepdims=True) @ by_head(v, keys)
-        out[first : first + _QUERIES] = sums.swapaxes(0, 1).reshape(len(queries), -1)
+    (k, v, q), first = inputs, max(rows.start - op.stencil.left, 0)
+    keys = by_head(turned(k, range(first, rows.stop)), range(rows.start - first, rows.stop - first))
+    scores = (keys @ turned(q, rows).reshape(len(rows), -1, op.head_size, 1)).swapaxes(2, 3) * op.scale
+    absent = np.add.outer(rows, range(op.stencil.taps)) < op.stencil.left
+    scores = np.where(absent[:, None, None], -np.inf, scores)
+    terms = np.exp(scores - scores.max(axis=3, keepdims=True))
+    out[:] = (terms / terms.sum(axis=3, keepdims=True) @ by_head(v, rows)).reshape(out.shape)
 
 
 def _product(subscripts: str, a: Floats, b: Floats, op: ops.Op) -> Floats:

@@ -27,24 +27,19 @@ def attend(layer: Layer, call: Call) -> None:
 
         # The keys, and behind them the queries.
         x, turns, to = call.x + earliest, layer.weights + absent * size, turned
-        last_key, scores, column = turned + keys * size, turned + (keys + rows) * size, 0
+        keys_end, scores, column = turned + keys * size, turned + (keys + rows) * size, 0
         while to < scores:
-            a, b, cos, sin = (
-                load(x + column),
-                load(x + half + column),
-                load(turns + column),
-                load(turns + half + column),
-            )
+            a, b = load(x + column), load(x + half + column)
+            cos, sin = load(turns + column), load(turns + half + column)
             store(to + column, a * cos - b * sin)
             store(to + half + column, b * cos + a * sin)
             column += LANES
             if column == half:
                 x, turns, to, column = x + pitch, turns + size, to + size, 0
-                if to == last_key:
+                if to == keys_end:
                     x, turns = call.z + own, layer.weights + left * size
-        multiply(
-            queries, LANES, last_key, 1, layer.gains, LANES, size, LANES, 1, rows, size
-        )  # transposes them
+        # A product with the identity gives each query its lane.
+        multiply(queries, LANES, keys_end, 1, layer.gains, LANES, size, LANES, 1, rows, size)
         multiply(scores, LANES, turned, size, queries, LANES, keys, LANES, size, 1, 0)
 
         peak, total = vector(MASKED), vector(0.0)

@@ -29,7 +29,8 @@ I32, I64, F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
 FLOATS, WORDS = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES)
 INT, VOID, VECTOR = types.int64, types.void, type("Vector", (types.Type,), {})("vocoder.Vector")
 register_model(type(VECTOR))(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
-_OPTIONS = {"error_model": "numpy", "_nrt": False}  # no exceptions and no allocation, so no runtime
+# No exceptions and no allocation, so no runtime. No arrays, so nothing for the rewriting passes to find.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_rewrites": True}
 
 KERNELS: dict[str, Any] = {}  # by symbol, as Numba compiled them
 
