@@ -28,6 +28,14 @@ def test_they_never_look_ahead_and_can_be_cut_anywhere(define, name):
         assert executor.chunk_frames < 90 and snr(whole, executor.run_clip(features)) >= 90
 
 
+def test_a_gpu_with_room_for_only_the_context_still_makes_several_frames_at_once(
+    define, gpu, on_gpu, monkeypatch
+):
+    monkeypatch.setattr("vocoder.executors.vulkan.executor.MAX_ARENA_BYTES", 1)
+    with on_gpu(fuse(define("mimi, small").graph)[0], gpu) as executor:
+        assert executor.chunk_frames > executor.context.margin + 1
+
+
 @pytest.mark.parametrize(
     ("name", "key", "value"),
     [

@@ -132,6 +132,8 @@ class VulkanExecutor(Executor):
             return most_bytes // frame_bytes // KEY_UNIT * KEY_UNIT
         by_time = program.submission_flops // max(1, *(node.frame_flops for node in graph.nodes))
         by_memory = min(device.max_storage_range, device.memory // 8, MAX_ARENA_BYTES) // frame_bytes
+        # Mimi's context alone can fill that budget, and each chunk would then give one frame.
+        by_memory = max(by_memory, self.context.margin * 5 // 4)
         return min(by_memory, max(by_time, 4 * self.context.margin))
 
     def _compile(self) -> dict[int, set[Shader]]:
