@@ -103,7 +103,10 @@ def lacking():
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        run = tmp_path_factory.getbasetemp()  # one run's workers share their probes and compiled kernels
+        patch.setenv(
+            "XDG_CACHE_HOME", str((run.parent if "PYTEST_XDIST_WORKER" in os.environ else run) / "cache")
+        )
         patch.delenv("VOCODER_DEVICE", raising=False)
         patch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         yield

@@ -1,11 +1,11 @@
 """Sets up a Linux machine that has only Python, then runs the linters and the tests.
 
-Everything goes into .venv and .vulkan, except Debian's Vulkan driver, which apt installs.
+Everything goes into .venv and .vulkan. With CI set, it also runs the slow tests, and installs Debian's
+Vulkan driver with apt.
 """
 
 import asyncio
 import os
-import shutil
 import subprocess
 import sys
 import venv
@@ -73,15 +73,15 @@ def main() -> None:
 
     if not lavapipe(VULKAN):
         asyncio.run(install_from_conda_forge(CONDA_PACKAGES, VULKAN))
-    if not lavapipe(Path("/usr")) and shutil.which("apt-get"):
-        install_from_debian("mesa-vulkan-drivers")
     for tool, *arguments in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]):
         run(VENV / "bin" / tool, *arguments)
-    kernel_tests = ["-m", "vulkan and not matrices", "tests/executors", "tests/architectures"]
-    for prefix, selection in ((Path("/usr"), kernel_tests), (VULKAN, [])):
-        if driver := lavapipe(prefix):
-            print(f"Testing with {driver}", flush=True)
-            run_tests(driver, *selection)
+    if not os.environ.get("CI"):
+        run_tests(lavapipe(VULKAN), "-m", "not slow")
+        return
+    run_tests(lavapipe(VULKAN))
+    if not lavapipe(Path("/usr")):
+        install_from_debian("mesa-vulkan-drivers")
+    run_tests(lavapipe(Path("/usr")), "tests/executors/vulkan/test_kernels.py::test_every_kernel_and_type")
 
 
 if __name__ == "__main__":

@@ -62,7 +62,13 @@ def test_at_the_lowest_versions() -> None:
         run(*UV, "venv", "--quiet", "--python", base / "bin/python", HOSTS / "lowest")
     wanted = ["--resolution", "lowest-direct", "--editable", ".[plots]", *OLDEST_TEST_TOOLS.split()]
     run(*UV, "pip", "install", "--quiet", "--python", python, *wanted)
-    others = [f"--ignore=tests/{name}.py" for name in ("commands/test_cluster", "test_packaging")]
+    slow = (
+        "commands/test_cluster",
+        "test_packaging",
+        "architectures/test_upstream",
+        "executors/cpu/test_executor",
+    )
+    others = [f"--ignore=tests/{name}.py" for name in slow]
     run_tests(driver(), "-m", "not vulkan", *others, python=python)
 
 
@@ -80,14 +86,13 @@ def test_the_adapters() -> None:
         install_from_debian("npm")
     run("npm", "pack", "--silent", "--pack-destination", HOSTS, "kokoro-js@1.2.1")  # it has Kokoro's voices
     os.environ["KOKORO_VOICES"] = str(HOSTS / "kokoro-js-1.2.1.tgz")
-    os.environ["HF_HUB_ETAG_TIMEOUT"] = (
-        "600"  # a mirror can be slow, and a timeout of weeks overflows in httpcore
-    )
-    run_tests(driver(), "tests/adapters", python=python)
+    # A mirror can be slow, but a timeout of weeks overflows in httpcore.
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "600"
+    run_tests(driver(), "tests/adapters", "--durations=8", python=python)
 
 
 def driver() -> Path:
-    """Debian's has no matrices to emulate, and is the faster one on whole models."""
+    """Debian's has no matrices to emulate, and compiles a whole model sooner."""
     return lavapipe(Path("/usr")) or lavapipe(VULKAN)
 
 

@@ -39,6 +39,7 @@ def test_vulkan_fp32(define, upstream, small_model, gpu, fused, on_gpu):
     assert_matches(on_gpu(graph, gpu, "fp32"), upstream(definition), 70)
 
 
+@pytest.mark.slow
 def test_vulkan_fp16(define, upstream, small_model, gpu, on_gpu):
     definition = define(small_model)
     assert_matches(on_gpu(fuse(definition.graph)[0], gpu, "fp16"), upstream(definition)[-1:], 40)

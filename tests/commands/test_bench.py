@@ -39,6 +39,7 @@ def test_the_profile_covers_every_dispatch(cli, small_bigvgan, vulkan_device):
     assert b"TFLOP/s" in cli(*line).out
 
 
+@pytest.mark.slow
 def test_the_kernels_alone(cli, vulkan_device, monkeypatch):
     monkeypatch.setattr("vocoder.diagnostics.kernel_speed.SOFTMAX_ROWS", (256,))
     monkeypatch.setattr("vocoder.diagnostics.kernel_speed.warm_up", lambda *arguments: None)

@@ -39,7 +39,7 @@ def _top(
 ) -> None:
     """Mel spectrograms and codec tokens to audio, on any GPU or the CPU.
 
-    Runs BigVGAN, Vocos, HiFi-GAN, WavTokenizer, DAC and SNAC checkpoints. Start with `vocoder demo`.
+    Runs BigVGAN, Vocos, HiFi-GAN, Kokoro, Mimi, DAC and their relatives. Start with `vocoder demo`.
     """
 
 

@@ -71,6 +71,9 @@ class Context:
         # Frames' worth of room that the longest tensor needs beyond the clip's own frames.
         self.overhang = max(-(-node.extra // node.rate) for node in nodes)
         self.min_frames = max(1, *map(_min_frames, nodes))
+        # A state needs a clip this long: in a shorter one, an edge could be copied from an unsettled row.
+        edges = [(x, s) for node in nodes for x, s in _reads(node) if s.edge != "zero"]
+        self.state_frames = max([1, *(-((settled[x] - s.left - 1) // x.rate) for x, s in edges)])
 
     @cached_property
     def history(self) -> dict[Node, range]:

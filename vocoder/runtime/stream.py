@@ -62,10 +62,8 @@ class FeatureStream:
             ready = frames * rate - self._trail if frames >= context.min_frames else 0
             until = ready + self._fade * (ready > 0)
         out = np.empty((max(until - self._returned, 0), graph.output.channels), np.float32)
-        # Near the clip's start, a settled row may still depend on the reflection of a later one.
         streamed = (
-            frames >= context.margin + context.min_frames
-            and frames - self._frames <= MAX_STATE_CONTEXTS * context.margin
+            frames >= context.state_frames and frames - self._frames <= MAX_STATE_CONTEXTS * context.margin
         )
         piece = Piece(
             held, count, start, out, streamed=streamed and self.engine.executor.keeps_state, state=self._state

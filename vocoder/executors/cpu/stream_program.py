@@ -55,7 +55,7 @@ class StreamProgram(Program):
         settled = seat.frames * node.rate + context.settled[node]
         if seat.resumed is None:  # what the state needs may begin before what is wanted
             frame = min(seat.wanted.start, seat.frames + -context.lookahead // context.output.rate)
-            first = max(frame * node.rate + context.halo[node].start, 0)
+            first = frame * node.rate + context.halo[node].start
         else:
             first = seat.resumed * node.rate + context.settled[node]
-        return range(first, max(settled, wanted.stop) if seat.beyond_settled else settled)
+        return range(max(first, 0), max(settled, wanted.stop) if seat.beyond_settled else settled)
