@@ -39,8 +39,9 @@ class Piece:
     start: int
     out: Floats
     name: str = "input"  # of the clip, for messages
-    streamed: bool = False  # an executor that keeps state then replaces `state`
+    streamed: bool = False  # an executor that keeps state then reads `state`, and sets `next_state`
     state: State | None = None
+    next_state: State | None = None
 
 
 class Context:

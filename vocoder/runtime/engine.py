@@ -97,15 +97,14 @@ class Engine:
         return [push.error for push in pushes]
 
     def _serve(self, pushes: list[Push]) -> None:
-        states = [push.piece.state for push in pushes]
         try:
             self._run_somewhere([push.piece for push in pushes])
         except (VocoderError, MemoryError) as error:
             if len(pushes) == 1:
                 pushes[0].error = error
-            for push, state in zip(pushes, states, strict=True) if len(pushes) > 1 else ():
-                push.piece.state = state
-                self._serve([push])  # finds out whose fault it is
+            else:  # find out whose fault it is
+                for push in pushes:
+                    self._serve([push])
         for push in pushes:
             push.done = True
 

@@ -3,6 +3,7 @@
 import copy
 from contextlib import closing
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -22,10 +23,15 @@ from vocoder.runtime.stream import FeatureStream, Step
 class SourceMaker:
     def __init__(self, definition: Definition, threads: int | None) -> None:
         assert isinstance(definition.graph, SourcedGraph)
-        self.graph = definition.graph
-        # Always on the CPU in fp32. Any other rounding of the pitch would add up in the phase.
-        self.pitch = self.graph.pitch and Engine(
-            replace(definition, graph=self.graph.pitch), "cpu", "fp32", True, threads, None
+        self.graph, self._definition, self._threads = definition.graph, definition, threads
+
+    @cached_property
+    def pitch(self) -> Engine | None:
+        """Always on the CPU in fp32, since any other rounding of the pitch would add up in the phase."""
+        if not self.graph.pitch:
+            return None
+        return Engine(
+            replace(self._definition, graph=self.graph.pitch), "cpu", "fp32", True, self._threads, None
         )
 
     def completed(self, features: Features, name: str = "input") -> Features:
@@ -38,8 +44,8 @@ class SourceMaker:
         return features
 
     def close(self) -> None:
-        if self.pitch:
-            self.pitch.close()
+        if engine := vars(self).pop("pitch", None):
+            engine.close()
 
 
 def with_source(definition: Definition, features: Features, threads: int | None) -> Features:

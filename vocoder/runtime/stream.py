@@ -78,8 +78,8 @@ class FeatureStream:
             exact = min(self._returned, frames * rate - context.lookahead)
             spent = context.origin(exact // rate - self._dropped, count)
             self._held = {name: x.copy() for name, x in graph.part(held, spent, count).items()}
-            current = piece.state and piece.state.frames == count
-            self._state = piece.state._replace(frames=count - spent) if piece.state and current else None
+            state = piece.next_state or (piece.state if frames == self._frames else None)
+            self._state = state and state._replace(frames=count - spent)
             self.accepted, self._frames, self._dropped = frames, frames, self._dropped + spent
             return audio
 

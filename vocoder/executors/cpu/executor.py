@@ -126,7 +126,7 @@ class CpuExecutor(Executor):
 
     def _store(self, program: Program, piece: Piece, seat: Seat) -> None:
         if seat.state:
-            piece.state = State(program, self._state(program, seat).copy(), piece.frames)
+            piece.next_state = State(program, self._state(program, seat).copy(), piece.frames)
         piece.out[:] = self._clip(program, self.graph.output, seat)[
             piece.start : piece.start + len(piece.out)
         ]
