@@ -19,7 +19,8 @@ import os, threading, numpy, vocoder
 from threadpoolctl import threadpool_info, threadpool_limits
 
 with threadpool_limits(2), vocoder.Vocoder.load("starter", device="cpu", threads=2) as model:
-    before, mel = threadpool_info(), model.takes.example(300)
+    mel = model.takes.example(300)  # first, since it may load SciPy and its own BLAS
+    before = threadpool_info()
     thread = threading.Thread(target=lambda: [model.decode(mel) for _ in range(5)])
     thread.start()
     while thread.is_alive():
