@@ -1,5 +1,6 @@
 """HiFTNet (Li et al., 2023), as CosyVoice, Chatterbox and Seed-VC have it."""
 
+from vocoder.architectures import modules
 from vocoder.architectures.generator import AUTHORS_MEL
 from vocoder.architectures.istftnet import IstftNet, in_two_lists
 from vocoder.architectures.mel_settings import read_mels, read_sample_rate
@@ -72,10 +73,7 @@ class Hift(IstftNet):
             # Unlike `conv`, this is never tiled, so a frame's pitch is the same to the bit in any piece.
             x = layers.strided_conv(x, weights.kernel(name, self.pitch_channels, x.channels, 3), 1, padding=1)
             x = (x + weights.take(f"{name}.bias", x.channels)).unary("elu")
-        name = "f0_predictor.classifier"
-        pitch = (
-            layers.linear(x, weights.kernel(name, 1, x.channels)) + weights.take(f"{name}.bias", 1)
-        ).leaky(-1)
+        pitch = modules.linear(x, weights, "f0_predictor.classifier", 1).leaky(-1)  # the absolute value
         mix = self.source_mix(weights, self.harmonics)
         harmonics = Harmonics(*mix, self.source_rate, self.hop, self.interpolated, *self.levels)
         return SourcedGraph(output, harmonics, Graph(pitch))

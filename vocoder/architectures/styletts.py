@@ -131,7 +131,8 @@ class StyleTts(IstftNet):
         )
         if self.inverse == "custom":
             return audio
-        # The export divides only its first samples by the window's sum. Zero padding shows where those are.
+        # The export divides only its first samples by the window's sum. A filter of these steps, run over
+        # ones with zeros before them, adds up to those samples' gains and to 1 everywhere else.
         gains = 1 / weights.take("generator.stft.istft.stft.window_sum", size)[size // 2 :]
         steps = np.diff(np.append(gains, np.float32(1)), prepend=np.float32(0))
         taps = np.concatenate([steps[::-1], np.zeros(size // 2, np.float32)])

@@ -69,9 +69,8 @@ class Engine:
         self._definition, self._name, self._fused, self.threads = definition, definition.name, fused, threads
         self._asked_device, self._asked_precision = device, precision
         self._turns = Turns()
-        self.streams: weakref.WeakSet[object] = (
-            weakref.WeakSet()
-        )  # that are open, and that a decode gives way to
+        # While any stream is open, a decode runs in short parts so that pushes can run between them.
+        self.streams: weakref.WeakSet[object] = weakref.WeakSet()
         self._owned = ExitStack()
         weakref.finalize(self, self._owned.close).atexit = False  # at exit, the system frees it sooner
         self._fp32: Executor | None = None  # for chunks that overflow

@@ -132,7 +132,8 @@ class SourcedStream(FeatureStream):
         self.lookahead += delay
 
     def prepare(self, features: Features | None, last: bool = False) -> Step:
-        if "source" in features if features else not self._source.begun:
+        caller_gives_source = "source" in features if features else not self._source.begun
+        if caller_gives_source:
             return super().prepare(features, last)
         source = copy.copy(self._source)
         step = super().prepare(source.advance(features, last), last)

@@ -39,7 +39,8 @@ class CpuExecutor(Executor):
         self._program = program = Program(self.graph, self.context, self._compiled)
         # Most callers repeat a few lengths, and a short decode takes no longer than dividing it.
         self._tasks = lru_cache(32)(lambda own, *seats: own.tasks(seats, threads))
-        margin = self.context.margin  # which each piece computes again, so some must be left beside it
+        # Each piece computes its margin again, so a chunk needs room for enough new frames as well.
+        margin = self.context.margin
         affordable = max(ARENA_VALUES // program.plan.size, margin + min(3 * margin, 768))
         self.chunk_frames = self.fit_chunk(affordable if self.context.divisible else sys.maxsize)
         self._shared_frames = min(affordable, MAX_CHUNK_FRAMES, SHARED_FRAMES * threads)

@@ -199,14 +199,15 @@ def alias_free_snake(layer: Layer, call: Call) -> None:
 @kernel
 def activate(layer: Layer, call: Call) -> None:
     """With a second input, each row first gets that one's scale and shift."""
-    pitch = layer.pitch
-    for row in range(call.first, call.stop):
-        x, out = call.x + row * pitch, call.out + row * pitch
-        if call.y:
+    pitch, rows = layer.pitch, call.stop - call.first
+    x, out = call.x + call.first * pitch, call.out + call.first * pitch
+    if call.y:
+        for row in range(rows):
             for column in range(0, pitch, LANES):
-                store(out + column, load(x + column) * load(call.y + column) + load(call.y + pitch + column))
-            x = out
-        apply(out, pitch, x, pitch, 0, 0, 1, pitch, layer.after, 0)
+                at = row * pitch + column
+                store(out + at, load(x + at) * load(call.y + column) + load(call.y + pitch + column))
+        x = out
+    apply(out, pitch, x, pitch, 0, 0, rows, pitch, layer.after, 0)
 
 
 @kernel
