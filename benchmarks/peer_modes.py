@@ -3,6 +3,7 @@
 import copy
 import io
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,6 +13,7 @@ import torch
 from tools import upstream
 from tools.upstream import Input, Upstream
 from vocoder.architectures.families import read_architecture
+from vocoder.architectures.istftnet import IstftNet
 from vocoder.architectures.seeded import SeededWeights
 from vocoder.common.arrays import Floats, snr
 from vocoder.diagnostics.timing import measure
@@ -44,8 +46,10 @@ class Peer:
         architecture = read_architecture(config, name)
         self._graph, self._takes = architecture.build(weights), architecture.takes
         self._family, self._on_gpu = architecture.family, device != "cpu"
-        # torch.istft, which `center` padding uses, waits for the GPU.
-        self._head_fits_graph = getattr(architecture, "padding", None) != "center"
+        # torch.istft, which these use, waits for the GPU.
+        self._head_fits_graph = getattr(architecture, "padding", None) != "center" and not isinstance(
+            architecture, IstftNet
+        )
         build = upstream.build_original_dac if config.get("model_type") == "dac" else upstream.build
         with redirect_stdout(io.StringIO()):  # upstream prints as it builds
             self._plain = self._fastest = build(config, name, weights.made)
@@ -73,11 +77,11 @@ class Peer:
             hidden = model.body(*model.tensors(upstream.example(self._takes, frames)))
         return copy.deepcopy(model.head).cpu()(hidden.cpu()).reshape(-1).numpy()
 
-    def time(self, mode_name: str, frames: int, seconds: float) -> tuple[float, float]:
+    def time(self, mode_name: str, frames: int, seconds: float, own_source: bool) -> tuple[float, float]:
         """Milliseconds, and the SNR against upstream's own true fp32 on the same device.
 
-        A model with noise is timed with its own generator, and checked with fixed noise. That would take a
-        second compilation, so there a compiled mode gets the SNR of its uncompiled twin.
+        A model with its own noise or source is timed with that, and checked with a fixed one. That would take
+        a second compilation, so there a compiled mode gets the SNR of its uncompiled twin.
         """
         mode, given, noise = (
             self._modes[mode_name],
@@ -87,10 +91,17 @@ class Peer:
         switch(tf32_convs=False, tf32_products=False, search=False)
         with upstream.injected(noise, self._plain.device):
             reference = self._plain(given)
-            audio = (mode.uncompiled or mode.prepare)(given)() if noise else None
-        decode = mode.prepare(given)
-        accuracy = snr(reference, decode() if audio is None else audio)
-        return 1e3 * measure(decode, seconds).median, accuracy
+
+        def timed() -> tuple[float, float]:
+            with upstream.injected(noise, self._plain.device):
+                audio = (mode.uncompiled or mode.prepare)(given)() if noise or own_source else None
+            decode = mode.prepare(upstream.example(self._takes, frames, source=not own_source))
+            accuracy = snr(reference, decode() if audio is None else audio)
+            return 1e3 * measure(decode, seconds).median, accuracy
+
+        # Each thread remembers cuDNN's first choice for a shape, even one that was made without a search.
+        with ThreadPoolExecutor(1) as fresh:
+            return fresh.submit(timed).result()
 
     def _noise(self, frames: int) -> list[Floats]:
         return upstream.our_noise(self._graph, self._takes.example_features(frames))
@@ -122,7 +133,9 @@ class Peer:
         dtype, *tf32 = PRECISIONS[precision]
         switch(*tf32, search=True)
         model = replace(model, body=copy.deepcopy(model.body).to(dtype))
-        resident, hosts = model.tensors(given), list(map(torch.from_numpy, upstream.arrays(given)))
+        with torch.inference_mode():
+            resident = model.tensors(given)
+        hosts = list(map(torch.from_numpy, upstream.arrays(given)))
         body, head = model.body, model.head
         if compiled:
             torch.compiler.reset()  # or after eight compilations it would quietly stop compiling
@@ -141,8 +154,10 @@ class Peer:
 
         @torch.inference_mode()
         def decode() -> Floats:
-            for tensor, host in zip(resident, hosts, strict=True):
+            for tensor, host in zip(resident, hosts, strict=False):
                 tensor.copy_(host)
+            if len(hosts) < len(resident):
+                resident[-1].copy_(model.source(*resident[:-1]))
             return outside(step()).reshape(-1).cpu().numpy()
 
         return decode
@@ -152,7 +167,9 @@ class Peer:
 
         model, exported = self._plain, io.BytesIO()
         torch.onnx.export(model.body, (torch.tensor(mel)[None],), exported, input_names=["mel"], dynamo=False)
-        session = onnxruntime.InferenceSession(exported.getvalue())
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()  # its own default ignores `taskset`
+        session = onnxruntime.InferenceSession(exported.getvalue(), options)
 
         @torch.inference_mode()
         def decode() -> Floats:

@@ -90,7 +90,10 @@ def run(name: str, peer: PeerProcess, options: argparse.Namespace) -> Iterator[R
                 for frames, reference in references.items():
                     inputs = takes.example_inputs(frames, optional=True)
                     decode = partial(model.decode, takes.example(frames), layout="bands-first", inputs=inputs)
-                    accuracy, speed = snr(reference, decode().ravel()), measure(decode, options.seconds)
+                    accuracy, own = snr(reference, decode().ravel()), takes.example_inputs(frames)
+                    speed = measure(
+                        partial(decode, inputs=own) if options.own_source else decode, options.seconds
+                    )
                     memory = gpu and gpu.device.peak_allocated >> 20
                     yield Row(name, frames, "vocoder", mode, 1e3 * speed.median, accuracy, memory)
         except VocoderError as error:
@@ -99,7 +102,7 @@ def run(name: str, peer: PeerProcess, options: argparse.Namespace) -> Iterator[R
     for mode in peer.ask(name, "mode_names") or ():
         if _wanted(mode, options):
             for frames in lengths:
-                if result := peer.ask(name, "time", mode, frames, options.seconds):
+                if result := peer.ask(name, "time", mode, frames, options.seconds, options.own_source):
                     yield Row(name, frames, "upstream", mode, *result)
 
 
@@ -141,6 +144,9 @@ def main() -> None:
         help="add torch.compile, on a GPU at these precisions or at all. It takes minutes per length",
     )
     parser.add_argument("--no-matrices", action="store_true", help="also run as on a GPU without them")
+    parser.add_argument(
+        "--own-source", action="store_true", help="Kokoro and HiFT make their source, and are not given one"
+    )
     parser.add_argument("--seconds", type=float, default=1.0, help="for each figure")
     parser.add_argument("--json", type=Path, help="also write the rows here")
     options = parser.parse_args()

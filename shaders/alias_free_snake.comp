@@ -23,7 +23,7 @@ vec2 v[6], sums[6];  // the last six input rows, and the six output rows that th
 vec2 held;           // the last value of the doubled signal
 
 uint row_address(Tensor tensor, int row) {
-    return tensor.at * (Y_TYPE == F32 ? 2 : 4) + uint(piece.base * y.rate + row) * PAIRS + pair;
+    return tensor.at * (Y_TYPE == F32 ? 2 : 4) + row_index(y, row) * PAIRS + pair;
 }
 
 uvec2 fetch_row(int row, int offset, bool near_edge) {
@@ -53,7 +53,8 @@ void make_run(int start, bool near_edge) {
     // The downsampler repeats the doubled signal's first value before the clip and its last after it.
     if (near_edge) {
         held = vec2(0.0);
-        [[unroll]] for (int j = 0; j < 6; j++) held += lowpass[2 * j + 1] * unpack_pair(Y_TYPE, fetch_row(0, 2 - j, true));
+        int first = start < 5 ? 0 : start;  // a later run does not use the value, and a stream lacks row 0
+        [[unroll]] for (int j = 0; j < 6; j++) held += lowpass[2 * j + 1] * unpack_pair(Y_TYPE, fetch_row(first, 2 - j, true));
         held = snake(held, curve);
     }
     [[unroll]] for (int j = 0; j < 6; j++) v[j] = unpack_pair(Y_TYPE, behind[max(j - 1, 0)]), sums[j] = vec2(0.0);
@@ -80,7 +81,7 @@ void main() {
     curve = make_snake(uintBitsToFloat(weights[weights_at + pair]));
     // Decided for the whole workgroup, or a subgroup at the edge would take both paths in turn.
     uint first_thread = group_index() * THREADS;
-    bool inside = run_start(first_thread) >= 5 && run_start(first_thread + THREADS - 1) + run + 5 <= clip_rows(y);
-    if (inside) make_run(start, false);
+    int end = run_start(first_thread + THREADS - 1) + run;
+    if (run_start(first_thread) >= 5 && end <= min(clip_rows(y) - 5, end_row())) make_run(start, false);
     else make_run(start, true);
 }

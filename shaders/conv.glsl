@@ -51,11 +51,11 @@ void prefetch_snake(uint vec8) {
     if (SNAKE_INPUT) input_snake = Vec8[](parameter(at), parameter(at + 1));
 }
 
-// Unpacks a value of x and applies the input activation.
-Vec8 activate_input(Stored stored) {
-    Vec8 value = unpack(X_TYPE, stored);
+Vec8 activate_input(Vec8 value) {
     return SNAKE_INPUT ? snake(value, input_snake[0], input_snake[1]) : LEAKY_INPUT ? leaky(value, input_slope) : value;
 }
+
+Vec8 activate_input(Stored stored) { return activate_input(unpack(X_TYPE, stored)); }
 
 // This workgroup's first step and column vec8, or false if it has no rows.
 // Neighbouring workgroups take different columns of the same rows, so they find their input in the cache.
@@ -100,7 +100,7 @@ Stored fetch_residual(uint position) {
 
 float gate(uint position) {
     int row = first_row() + int(wanted(position) ? own_row(position) : 0);
-    return uintBitsToFloat(arena_in[address(F32, Tensor(gate_at, y.rate, y.extra, 1), row, 0)].x);
+    return uintBitsToFloat(arena_in[address(F32, like_output(gate_at, 1), row, 0)].x);
 }
 
 // The epilogue: turns a position's sum into its output, and stores that.

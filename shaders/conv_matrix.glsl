@@ -7,6 +7,9 @@
 
 #include "conv.glsl"
 #include "fragments.glsl"
+#ifdef PACKED
+#include "conv_packed.glsl"
+#endif
 
 layout(constant_id = 11) const uint DOWN = 4;
 layout(constant_id = 12) const uint ACROSS = 2;

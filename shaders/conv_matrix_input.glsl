@@ -19,16 +19,45 @@ bool has_fetch(uint i) {
     return in_sweep && ((i + 1) * SWEEP <= STAGED || input_position() + i * SWEEP < STAGED);
 }
 
+#ifdef PACKED
+uint fetch_rows[FETCHES];  // the address of each fetch's row, or ABSENT
+
+void locate_fetches() {
+    [[unroll]] for (uint i = 0; i < FETCHES; i++) {
+        int row = locate(input_position() + i * SWEEP) - left;
+        fetch_rows[i] = has_fetch(i) && find_input(row, 0) ? address(X_TYPE, x, row, 0) : ABSENT;
+    }
+}
+#endif
+
+#ifdef MODULATED
+Vec8 modulation[2];  // x is times the first and plus the second, as in modulate.comp
+bool present[FETCHES];  // or it is padding, which the shift must not reach
+#endif
+
 // Starts reading a block, which arrives while the one before it is multiplied.
 void prefetch(uint first_vec8) {
     int row = first_step - left + int(input_position()) * dilation;
     uint vec8 = first_vec8 + input_vec8();
     prefetch_snake(vec8);
+#ifdef MODULATED
+    Tensor scaling = Tensor(scaling_at, 2, 0, x.channels, 0);
+    [[unroll]] for (int i = 0; i < 2; i++) modulation[i] = load(F32, scaling, i, min(vec8, vec8s(x) - 1));
+#endif
     uint rows = vec8 < vec8s(x) ? clip_rows(x) : 0, at = address(X_TYPE, x, row, vec8);
     [[unroll]] for (uint i = 0; i < FETCHES; i++) {
+#ifdef PACKED
+        bool inside = fetch_rows[i] != ABSENT && vec8 < vec8s(x);
+        at = fetch_rows[i] + vec8 * HALVES;
+#else
         bool inside = has_fetch(i) && uint(row) < rows;
         if (EDGE != ZERO) ahead[i] = fetch_input(row, has_fetch(i) ? vec8 : vec8s(x));
-        else ahead[i] = inside ? fetch(X_TYPE, at) : NOTHING;
+        else
+#endif
+        ahead[i] = inside ? fetch(X_TYPE, at) : NOTHING;
+#ifdef MODULATED
+        present[i] = inside;
+#endif
         if (TERMS_IN > 1) others_ahead[2 * i] = inside ? fetch(X_TYPE, at + (others_at[0] - x.at)) : NOTHING;
         if (TERMS_IN > 2) others_ahead[2 * i + 1] = inside ? fetch(X_TYPE, at + (others_at[1] - x.at)) : NOTHING;
         row += int(SWEEP) * dilation;
@@ -60,7 +89,12 @@ uint staged_at(uint position) { return position % DOWN * BLOCK + position / DOWN
 void stage() {
     [[unroll]] for (uint i = 0; i < FETCHES; i++) {
         uint at = staged_at(input_position() + i * SWEEP % DOWN) + i * SWEEP / DOWN * PITCH + input_vec8();
+#ifdef MODULATED
+        Vec8 scaled = matrixCompMult(unpack(X_TYPE, ahead[i]), modulation[0]) + modulation[1];
+        Stored value = present[i] ? pack(X_TYPE, activate_input(scaled)) : NOTHING;
+#else
         Stored value = activated(summed(i));
+#endif
         if (has_fetch(i) && HALVES == 1) scratch[at] = value.low;
         if (has_fetch(i) && HALVES == 2) {
             Vec8 high = high_half(value);

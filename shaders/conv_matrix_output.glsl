@@ -22,12 +22,24 @@ bool has_item(uint item) {
 // An item's position, counted from this invocation's first one.
 uint item_position(uint round, uint item) { return item * LINES * DOWN + round * ROUND; }
 
+#ifdef PACKED
+void prepare_output(uint positions) {}  // each item may lie in another piece, so nothing is known in advance
+
+void write_item(uint round, uint item, Vec8 sum) {
+    uint position = output_line(0) * DOWN + output_plane() + item_position(round, item);
+    find_column(locate(position), first_column + output_column());
+    finish(0, sum, fetch_residual(0));
+}
+#else
 // Starts reading the bias and the residuals. Only the tile's first `positions` will be written.
 void prepare_output(uint positions) {
     find_column(first_step + int(output_line(0) * DOWN + output_plane()) * dilation, first_column + output_column());
     if (positions < POSITIONS) own.rows = min(own.rows, first_step + positions - first_row());
     [[unroll]] for (uint i = 0; i < ROUNDS * ITEMS; i++) residuals[i] = fetch_residual(item_position(i / ITEMS, i % ITEMS));
 }
+
+void write_item(uint round, uint item, Vec8 sum) { finish(item_position(round, item), sum, residuals[item]); }
+#endif
 
 Vec8 summed_in_depth(uint at) {
     Vec8 sum = unpack(F32, Stored(scratch[at], scratch[at + 1]));
@@ -51,7 +63,7 @@ void write_round(uint round) {
     barrier();
     [[unroll]] for (uint item = 0; item < ITEMS; item++) {
         uint at = output_plane() * SUMS_PLANE + output_line(item) * SUMS_PITCH + 2 * output_column();
-        if (has_item(item)) finish(item_position(round, item), summed_in_depth(at), residuals[item]);
+        if (has_item(item)) write_item(round, item, summed_in_depth(at));
     }
     [[unroll]] for (uint i = 0; i < ROUNDS * ITEMS; i++) residuals[i] = residuals[(i + ITEMS) % (ROUNDS * ITEMS)];
     if (round + 1 < ROUNDS) barrier();

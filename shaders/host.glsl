@@ -5,7 +5,8 @@ layout(set = 0, binding = 3) restrict writeonly buffer Host {
     float host[];      // without padded channels
 };
 
+// y.at counts values of this buffer.
 void emit(int row, uint channel, float value) {
-    host[uint(piece.base * y.rate + row) * y.channels + channel] = value;
-    if (not_finite(vec4(value)).x) failed[gl_WorkGroupID.z] = 1;
+    host[y.at + row_index(y, row) * y.channels + channel] = value;
+    if (not_finite(vec4(value)).x) failed[piece_index] = 1;
 }

@@ -1,8 +1,7 @@
-// The upload buffer, which the host fills with each piece's inputs as [channels, rows] of 32-bit words.
+// The upload buffer, in which the host lays out each input as [channels, input_rows] of 32-bit words.
+// A kernel that includes this has the argument `input_rows`.
 
 layout(set = 0, binding = 2) restrict readonly buffer Inputs { uint inputs[]; };
 
 // For a kernel whose x is one of the graph's inputs. x.at then counts words of this buffer.
-uint input_word(uint rows, uint row, uint channel) {
-    return inputs[x.at + piece.base * x.rate * x.channels + channel * rows + row];
-}
+uint input_word(int row, uint channel) { return inputs[x.at + channel * input_rows + row_index(x, row)]; }

@@ -23,19 +23,20 @@ layout(constant_id = 3) const uint EDGE = ZERO;
 struct Piece {
     int frames;       // its length as a clip
     int first, last;  // the output frames that are wanted
-    int base;         // the frame at which it starts in every tensor
+    int base;         // the frame at which it starts in every tensor, not counting their gaps
 };
 
 struct Tensor {
     uint at;          // in 16-byte units
     int rate, extra;  // a clip has frames * rate + extra rows
     uint channels;
+    int gap;          // further rows from one piece to the next. A stream's history lies in them
 };
 
 // A kernel never writes the tensors that it reads, so the two views of the arena do not overlap.
 layout(set = 0, binding = 0) restrict readonly buffer ArenaIn { uvec4 arena_in[]; };
 layout(set = 0, binding = 0) restrict writeonly buffer ArenaOut { uvec4 arena_out[]; };
-layout(set = 0, binding = 1) uniform Table { Piece pieces[256]; };
+layout(set = 0, binding = 1) uniform Table { Piece pieces[256]; uvec4 state_slots[64]; };
 layout(set = 1, binding = 0) restrict readonly buffer Weights { uvec4 weights[]; };
 
 #ifndef ARGUMENTS
@@ -49,7 +50,12 @@ layout(push_constant) uniform Arguments {
     ARGUMENTS
 };
 
-#define piece pieces[gl_WorkGroupID.z]
+#ifdef PACKED
+uint piece_index;  // a workgroup takes rows of several pieces, and sets this for each
+#else
+#define piece_index gl_WorkGroupID.z
+#endif
+#define piece pieces[piece_index]
 #define weights_at (weights_base + gl_WorkGroupID.z * weights_stride)
 
 // An axis holds only 65,535 workgroups for certain, so x and y count together.
@@ -71,8 +77,11 @@ bool find_output(out int row, out uint vec8) {
 // The distance from one row to the next, in 16-byte units.
 uint row_pitch(uint type, Tensor tensor) { return vec8s(tensor) * (type == F32 ? 2 : 1); }
 
+// Where a row of this piece lies among those of all pieces.
+uint row_index(Tensor tensor, int row) { return piece.base * tensor.rate + piece_index * tensor.gap + row; }
+
 uint address(uint type, Tensor tensor, int row, uint vec8) {
-    return tensor.at + (uint(piece.base * tensor.rate + row) * vec8s(tensor) + vec8) * (type == F32 ? 2 : 1);
+    return tensor.at + (row_index(tensor, row) * vec8s(tensor) + vec8) * (type == F32 ? 2 : 1);
 }
 
 Stored fetch(uint type, uint at) {
@@ -103,8 +112,9 @@ Vec8 load_input(int row, uint vec8) {
     return unpack(X_TYPE, Stored(stored.low & mask, stored.high & mask));
 }
 
-// Another tensor of y's shape.
-Tensor like_output(uint at) { return Tensor(at, y.rate, y.extra, y.channels); }
+// Another tensor with y's rows.
+Tensor like_output(uint at, uint channels) { return Tensor(at, y.rate, y.extra, channels, y.gap); }
+Tensor like_output(uint at) { return like_output(at, y.channels); }
 
 void store(uint at, Vec8 value) {
     Stored stored = pack(Y_TYPE, Y_GAIN == 1 ? value : value * float(Y_GAIN));

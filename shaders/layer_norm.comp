@@ -13,7 +13,7 @@ layout(constant_id = 12) const bool CENTRED = true;  // false takes the mean as 
 
 uint variant(int row) {
     if (variants == 1) return 0;
-    float choice = load(F32, Tensor(choice_at, y.rate, y.extra, 1), min(row, end_row() - 1), 0)[0][0];
+    float choice = load(F32, like_output(choice_at, 1), min(row, end_row() - 1), 0)[0][0];
     return clamp(int(choice), 0, int(variants) - 1);
 }
 

@@ -3,7 +3,7 @@
 // A token that is not a row of the table gives zeros. One invocation per pair of channels.
 // weights: table [CODEBOOKS, size, width]
 
-#define ARGUMENTS uint size, width;
+#define ARGUMENTS uint input_rows, size, width;
 #include "kernel.glsl"
 #include "inputs.glsl"
 #include "values.glsl"
@@ -13,7 +13,7 @@ layout(constant_id = 11) const uint CODEBOOKS = 1;
 
 // It has no branch, so that the compiler can overlap several reads.
 float entry(int row, uint codebook, uint column) {
-    uint token = input_word(piece.frames, row, codebook);
+    uint token = input_word(row, codebook);
     return weight_values[4 * weights_at + (codebook * size + min(token, size - 1)) * width + column] * float(token < size);
 }
 

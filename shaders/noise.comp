@@ -2,7 +2,7 @@
 // y = noise, or with ADDS y = signal + depth * noise, which is the same for all channels of a row.
 // The noise is standard normal: a hash of the stream, the frame's two keys in x and the row's phase, then Box-Muller.
 
-#define ARGUMENTS uint stream, signal_at, depth_at;
+#define ARGUMENTS uint input_rows, stream, signal_at, depth_at;
 #include "kernel.glsl"
 #include "inputs.glsl"
 #include "sine.glsl"
@@ -20,7 +20,7 @@ uint hashed(uint word) {
 float noise(int row) {
     int up = y.rate / x.rate;
     uint state = hashed(stream);
-    [[unroll]] for (uint key = 0; key < 2; key++) state = hashed(state ^ input_word(piece.frames, row / up, key));
+    [[unroll]] for (uint key = 0; key < 2; key++) state = hashed(state ^ input_word(row / up, key));
     state = hashed(state ^ uint(row % up));
     float chance = (float(state >> 9) + 0.5) / 8388608.0, half_turns = float(hashed(state) >> 8) / 8388608.0;
     // Just below 1, log() may err to the wrong side of zero.

@@ -24,7 +24,7 @@ void write_fp32(uint at, Vec8 values) {
 }
 
 void write_bias(uint at, uint vec8) {
-    Tensor keys = Tensor(0, 0, 0, rows_are_columns != 0 ? clip_rows(x) : columns);
+    Tensor keys = Tensor(0, 0, 0, rows_are_columns != 0 ? clip_rows(x) : columns, 0);
     write_fp32(at + 2 * vec8, padded(ZEROS, keys, vec8, masked));
 }
 

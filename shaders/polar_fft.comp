@@ -27,7 +27,7 @@ vec2 both_bins(Tensor tensor, int row, uint k) { return vec2(value_at(tensor, ro
 vec2 first_point(int row, uint k) {
     vec2 size = both_bins(x, row, k);
     size = mix(size, vec2(limit), lessThan(vec2(limit), size));  // unlike min(), keeps a NaN
-    vec2 half_turns = both_bins(Tensor(phase_at, x.rate, x.extra, x.channels), row, k) * INVERSE_PI;
+    vec2 half_turns = both_bins(Tensor(phase_at, x.rate, x.extra, x.channels, x.gap), row, k) * INVERSE_PI;
     vec4 bins = size.xxyy * sin_half_turns(half_turns.xxyy + vec4(0.5, 0.0, 0.5, 0.0));
     bins.yw *= k == 0 ? vec2(0.0) : vec2(1.0, -1.0);
     vec2 odd = times(root(k), bins.xy - bins.zw);

@@ -15,7 +15,7 @@ Vec8 average(Vec8 part) {
     return part / (float(piece.frames) * frame_rows + extra_rows);
 }
 
-Vec8 clip_vector(uint at, uint vec8) { return load(F32, Tensor(at, 1, 0, y.channels), 0, vec8); }
+Vec8 clip_vector(uint at, uint vec8) { return load(F32, Tensor(at, 1, 0, y.channels, 0), 0, vec8); }
 
 // An infinite variance is passed on, since a scale of 0 would hide the overflow.
 vec4 inverse_deviation(vec4 variance) {

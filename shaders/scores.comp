@@ -16,7 +16,7 @@ void main() {
     uint vec8 = thread_index() % vec8s(y), head_vec8s = vec8s(x) / heads;
     int key = query - query % int(y.channels) + 8 * int(vec8);
 
-    Tensor q = Tensor(queries_at, x.rate, x.extra, x.channels);
+    Tensor q = Tensor(queries_at, x.rate, x.extra, x.channels, x.gap);
     Vec8 sums = ZEROS;
     for (uint part = head * head_vec8s; key < clip_rows(x) && part < (head + 1) * head_vec8s; part++) {
         Vec8 a = padded(load(QUERY_TYPE, q, query, part), q, part, 0.0);

@@ -2,15 +2,14 @@
 // y[query, head] = sum over keys of shares[query * heads + head, key] * x[first key + key, head],
 // with the segments of scores.comp. The shares are fp32.
 
-#define ARGUMENTS int heads, segment; uint shares_at;
+#define ARGUMENTS int heads; Tensor shares;
 #include "kernel.glsl"
 
 void main() {
     int row;
     uint vec8;
     if (!find_output(row, vec8)) return;
-    Tensor shares = Tensor(shares_at, x.rate * heads, x.extra * heads, segment);
-    int head = int(vec8 / (vec8s(y) / heads));
+    int segment = int(shares.channels), head = int(vec8 / (vec8s(y) / heads));
     int first = row - row % segment, keys = min(segment, clip_rows(x) - first);
     Vec8 sum = ZEROS;
     for (int key = 0; key < keys; key += 8) {

@@ -101,6 +101,16 @@ def test_a_long_stream_has_the_phase_and_the_noise_of_a_whole_decode(hift):
     assert snr(whole, hift.decode(mel, mel_scale="as-is")) < 40
 
 
+@pytest.mark.vulkan
+def test_a_gpu_makes_the_cpus_source_and_keeps_it_in_a_stream(hift, define):
+    mel = hift.takes.example(200)
+    with Vocoder.start(lambda: define("hift"), "vulkan", "fp32") as model:
+        whole, stream = model.decode(mel), model.stream()
+        parts = [stream.push(mel[:, start : start + 50]) for start in range(0, 200, 50)]
+        assert snr(whole, np.concatenate([*parts, stream.flush()])) >= 90
+    assert snr(hift.decode(mel), whole) >= 70
+
+
 def test_a_push_that_fails_leaves_the_source_as_it_was(hift, monkeypatch):
     mel, stream = hift.takes.example(60), hift.stream(mel_scale="as-is")
     first = stream.push(mel[:, :30])

@@ -3,6 +3,7 @@
 docs/development.md lists the packages. HiFi-GAN has none of its own; matcha-tts carries a copy.
 """
 
+import copy
 import inspect
 import itertools
 import sys
@@ -38,6 +39,9 @@ class Upstream:
 
     body: torch.nn.Module
     head: torch.nn.Module
+    source: Callable[..., torch.Tensor] | None = (
+        None  # makes the last input from the others, if it is missing
+    )
 
     @property
     def device(self) -> torch.device:
@@ -45,7 +49,9 @@ class Upstream:
 
     def tensors(self, given: Input) -> list[torch.Tensor]:
         """With a batch axis, on the model's device."""
-        return [torch.tensor(array, device=self.device)[None] for array in arrays(given)]
+        tensors = [torch.tensor(array, device=self.device)[None] for array in arrays(given)]
+        lacks_source = self.source and len(tensors) == len(inspect.signature(self.source).parameters)
+        return [*tensors, self.source(*tensors)] if lacks_source else tensors
 
     @torch.inference_mode()
     def __call__(self, given: Input) -> Floats:
@@ -56,18 +62,18 @@ def arrays(given: Input) -> list[Array]:
     return given if isinstance(given, list) else [given]
 
 
-def example(takes: InputKind, frames: int) -> Input:
-    """With a source, where the model has one: upstream's own is chaotic, and could not be compared."""
-    further = takes.example_inputs(frames, optional=True)
+def example(takes: InputKind, frames: int, source: bool = True) -> Input:
+    """A model's own source is chaotic, so only results with a given `source` can be compared."""
+    further = takes.example_inputs(frames, optional=source)
     return [takes.example(frames), *further.values()] if further else takes.example(frames)
 
 
 def build(config: Config, name: str, weights: Mapping[str, Floats], **options: bool) -> Upstream:
     """Loads strictly, so it also checks our tensor names and shapes. Weight norm must be folded."""
     builder = _BUILDERS[type(read_architecture(config, name)).__name__]
-    owner, body, head = builder(config, **options)
+    owner, body, head, *source = builder(config, **options)
     owner.load_state_dict({key: torch.from_numpy(value) for key, value in weights.items()}, strict=True)
-    return Upstream(body.eval(), head.eval())
+    return Upstream(body.eval(), head.eval(), *source)
 
 
 def build_original_dac(config: Config, name: str, weights: Mapping[str, Floats]) -> Upstream:
@@ -100,7 +106,7 @@ def injected(noise: Sequence[Floats], device: torch.device) -> Iterator[None]:
         yield
 
 
-Parts = tuple[torch.nn.Module, torch.nn.Module, torch.nn.Module]
+Parts = tuple[Callable[..., torch.Tensor], ...]  # what owns the weights, and then the fields of `Upstream`
 
 
 class Calling(torch.nn.Module):
@@ -250,8 +256,29 @@ def _hift(config: Config) -> Parts:
     generator = without_package("chatterbox.models.s3gen.hifigan").HiFTGenerator
     predictor = without_package("chatterbox.models.s3gen.f0_predictor").ConvRNNF0Predictor
     arguments = {key: value for key, value in config["hift"].items() if key != "interpolated_phase"}
-    model = _folded(generator(**arguments | {"f0_predictor": predictor(**arguments.get("f0_predictor", {}))}))
-    return model, Calling(model, lambda model, mel, source: model.decode(mel, source)), torch.nn.Identity()
+
+    class UpToSpectrum(generator):
+        """Its STFTs stay in fp32, and the inverse one, which waits for the GPU, is left to the head."""
+
+        def _stft(self, x: torch.Tensor) -> list[torch.Tensor]:
+            self.stft_window = self.stft_window.to(x.device)
+            return [part.to(x.dtype) for part in super()._stft(x.float())]
+
+        def _istft(self, *polar: torch.Tensor) -> torch.Tensor:
+            return torch.cat(polar, 1)
+
+    model = _folded(
+        UpToSpectrum(**arguments | {"f0_predictor": predictor(**arguments.get("f0_predictor", {}))})
+    )
+    limit, model.audio_limit = model.audio_limit, torch.inf
+
+    def head(_: object, polar: torch.Tensor) -> torch.Tensor:
+        return generator._istft(model, *polar.chunk(2, 1)).clamp(-limit, limit)
+
+    def source(mel: torch.Tensor) -> torch.Tensor:
+        return model.m_source(model.f0_upsamp(model.f0_predictor(mel)[:, None]).mT)[0].mT
+
+    return model, Calling(model, generator.decode), Calling(torch.nn.Identity(), head), source
 
 
 def kokoro_decoder(config: Config, **options: bool) -> torch.nn.Module:
@@ -267,12 +294,27 @@ def kokoro_decoder(config: Config, **options: bool) -> torch.nn.Module:
 
 
 def _styletts(config: Config) -> Parts:
-    def call(model: torch.nn.Module, text, style, f0, energy, source) -> torch.Tensor:
-        with mock.patch.object(model.generator.stft, "transform", lambda _: source.chunk(2, dim=1)):
-            return model(text, f0[:, 0], energy[:, 0], style)
-
+    """The source and the inverse STFT, which waits for the GPU, are taken out of the generator."""
     model = _folded(kokoro_decoder(config))
-    return model, Calling(model, call), torch.nn.Identity()
+    generator, stft = model.generator, copy.deepcopy(model.generator.stft)
+    oscillate = type(generator.m_source).forward
+    generator.m_source.forward = lambda f0: (f0, None, None)
+    generator.stft.inverse = lambda *polar: torch.cat(polar, 1)
+
+    def call(model: torch.nn.Module, text, style, f0, energy, source) -> torch.Tensor:
+        model.generator.stft.transform = lambda _: source.chunk(2, dim=1)
+        return model(text, f0[:, 0], energy[:, 0], style)
+
+    def source(text, style, f0, energy) -> torch.Tensor:
+        samples = oscillate(generator.m_source, generator.f0_upsamp(f0).mT)[0]
+        return torch.cat(stft.transform(samples[:, :, 0]), 1)
+
+    return (
+        model,
+        Calling(model, call),
+        Calling(stft, lambda stft, polar: stft.inverse(*polar.chunk(2, 1))),
+        source,
+    )
 
 
 def xtts_generator(config: Config) -> torch.nn.Module:

@@ -24,7 +24,7 @@ from vocoder.mel.recipe import MelRecipe
 from vocoder.runtime.devices import device_request, open_gpu
 from vocoder.runtime.engine import Engine, check_precision, check_threads
 from vocoder.runtime.source import SourcedStream, SourceMaker
-from vocoder.runtime.stream import FeatureStream, Stream, as_returned, push_together
+from vocoder.runtime.stream import FeatureStream, GraphStream, Stream, as_returned, push_together
 
 
 class Vocoder:
@@ -36,8 +36,8 @@ class Vocoder:
         self.hop, self.channels = self.takes.hop, definition.graph.output.channels
         self.engine = engine
         self._architecture = definition.architecture
-        sourced = isinstance(definition.graph, SourcedGraph)
-        self._source = SourceMaker(definition, engine.threads) if sourced else None
+        graph = definition.graph
+        self._source = SourceMaker(graph, engine.run_aside) if isinstance(graph, SourcedGraph) else None
 
     @classmethod
     def load(
@@ -241,13 +241,11 @@ class Vocoder:
         samples = None if lookahead_ms is None else int(lookahead_ms * self.sample_rate / 1000)
         if self._source:
             return SourcedStream(self.engine, self._source, samples)
-        return FeatureStream(self.engine, samples)
+        return GraphStream(self.engine, samples)
 
     def close(self) -> None:
         """Frees the device."""
         self.engine.close()
-        if self._source:
-            self._source.close()
 
     def __repr__(self) -> str:
         rate = f"{self.takes.known_rate} Hz" if self.takes.known_rate else "an unknown rate"

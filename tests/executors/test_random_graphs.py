@@ -10,6 +10,7 @@ from scipy import special
 from vocoder.executors.cpu.executor import CpuExecutor
 from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph import layers
+from vocoder.graph.context import Piece
 from vocoder.graph.node import Graph, GraphError, graph_input, token_input, vector_input
 from vocoder.graph.ops import Conv
 from vocoder.graph.rules import fuse
@@ -193,6 +194,27 @@ class Builder:
         }
 
 
+def assert_right_in_pushes(executor, clip, expected):
+    """Three streams of different ages are pushed together."""
+    graph, context, frames = executor.graph, executor.context, executor.graph.frames(clip)
+    first = max(context.state_frames, context.min_frames, context.lookahead // graph.output.rate + 1)
+    states, done = [None] * 3, [0] * 3
+    for ends in [first, first + 1, first + 4] + np.cumsum([0, 1, 3, 2])[:, None] * [1, 2, 1]:
+        pieces = []
+        for end, state, start in zip(ends.clip(max=frames).tolist(), states, done, strict=True):
+            out = np.empty(
+                (end * graph.output.rate - context.lookahead - start, expected.shape[1]), np.float32
+            )
+            pieces.append(Piece(graph.part(clip, 0, end), end, start, out, streamed=True, state=state))
+        assert not executor.run(pieces)
+        states, done = [p.next_state for p in pieces], [p.start + len(p.out) for p in pieces]
+        for piece, stop in zip(pieces, done, strict=True):
+            assert not len(piece.out) or piece.next_state
+            assert np.allclose(
+                piece.out, expected[piece.start : stop], 0, 3e-5 * max(1, np.abs(expected).max())
+            )
+
+
 def assert_right_whole_cut_and_batched(executor, builder, output):
     context = executor.context
     clips = [builder.clip(context.min_frames + more) for more in (3 * context.margin + 20, 9, 4, 0)]
@@ -207,6 +229,8 @@ def assert_right_whole_cut_and_batched(executor, builder, output):
     for clip in clips:
         check([executor.whole(clip)])
     check(list(map(executor.whole, clips)))
+    if executor.max_streams:
+        assert_right_in_pushes(executor, clips[0], output.evaluate(clips[0]).T)
     executor.chunk_frames = context.margin + context.min_frames + 5
     check(list(map(executor.whole, clips)))
 

@@ -16,8 +16,13 @@ from vocoder.common.arrays import snr
 
 
 @pytest.fixture(params=["cpu", pytest.param("vulkan", marks=pytest.mark.vulkan)])
-def model(request, define):
-    with Vocoder.start(lambda: define("hifigan, block 2"), request.param, "fp32") as started:
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def model(device, define):
+    with Vocoder.start(lambda: define("hifigan, block 2"), device, "fp32") as started:
         yield started
 
 
@@ -44,14 +49,70 @@ def spy_on_runs(model, monkeypatch, seconds=0.0):
     return runs
 
 
-def test_a_stream_that_outlives_its_context_equals_a_whole_decode(define, streaming_model):
-    with Vocoder.start(lambda: define(streaming_model), "cpu") as model:
+def test_a_stream_that_outlives_its_context_equals_a_whole_decode(define, streaming_model, device):
+    with Vocoder.start(lambda: define(streaming_model), device, "fp32") as model:
         graph, step = model.engine.graph, getattr(model.takes, "step", 1)
         frames = model.takes.usable_frames(step * (3 * model.engine.executor.context.margin // step + 20))
         features, stream = model.takes.example_features(frames), model.feature_stream()
         ends = np.cumsum(step * np.random.default_rng(0).choice([0, 1, 1, 2, 3, 11], frames)).clip(max=frames)
         parts = [stream.push(graph.part(features, a, b)) for a, b in pairwise([0, *ends]) if a < frames]
         assert snr(model.decode_features([features])[0], np.vstack([*parts, stream.flush()])) >= 90
+        assert model.engine.executor.max_streams  # which a failed probe takes away
+
+
+@pytest.mark.vulkan
+@pytest.mark.matrices
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "precision", "least"),
+    [
+        ("bigvgan, odd", "split", 80),
+        ("dac, odd", "fp16", 45),
+        ("snac", "fp16", 45),
+        ("mimi, small", "fp16", 45),
+    ],
+)
+def test_streams_that_share_a_gpus_tiles_keep_their_own_audio(define, name, precision, least):
+    with Vocoder.start(lambda: define(name), "vulkan", precision) as model:
+        graph, step = model.engine.graph, getattr(model.takes, "step", 1)
+        frames = model.takes.usable_frames(step * 30)
+        features = model.takes.example_features(frames + 4 * step)
+        clips = [graph.part(features, step * late, step * late + frames) for late in range(5)]
+        streams, parts = [model.feature_stream() for _ in clips], [[] for _ in clips]
+        for start in range(0, frames, 2 * step):
+            pushes = (graph.part(clip, start, start + 2 * step) for clip in clips)
+            steps = [stream.prepare(push) for stream, push in zip(streams, pushes, strict=True)]
+            assert not any(model.engine.push([each.piece for each in steps]))
+            for own, each in zip(parts, steps, strict=True):
+                own.append(each.finish())
+        assert all(each.piece.state for each in steps)
+        for whole, stream, own in zip(model.decode_features(clips), streams, parts, strict=True):
+            assert snr(whole, np.vstack([*own, stream.flush()])) >= least
+
+
+def test_past_the_streams_that_fit_one_must_end_before_the_next(define, device, monkeypatch):
+    for module in ("cpu.executor", "vulkan.states")[: 1 + (device != "cpu")]:
+        monkeypatch.setattr(f"vocoder.executors.{module}.MAX_STATE_BYTES", 200_000)
+    with Vocoder.start(lambda: define("hifigan, block 2"), device, "fp32") as model:
+        mel, streams = model.takes.example(60), []
+        with pytest.raises(VocoderError, match=r"streams are open.*Flush or drop one"):
+            for _ in range(100):
+                streams.append(model.stream())
+                streams[-1].push(mel[:, :30])
+        streams.pop()
+        streams[0].flush()
+        fresh, runs = [model.stream(), model.stream()], spy_on_runs(model, monkeypatch)
+        for start in (0, 30):
+            model.push_batch(fresh, [mel[:, start : start + 30]] * 2)
+        assert all(piece.state for piece in runs[-1])
+
+
+@pytest.mark.vulkan
+def test_a_gpu_whose_states_are_wrong_streams_without_them(define, monkeypatch, empty_cache):
+    monkeypatch.setattr("vocoder.executors.vulkan.states.States.copies", lambda *_: [])
+    with Vocoder.start(lambda: define("hifigan, block 2"), "vulkan", "fp32") as model:
+        mel = model.takes.example(60)
+        assert snr(model.decode(mel), streamed(model.stream(), mel, 10)) >= 90
 
 
 def test_a_batch_takes_streams_of_any_age_and_pushes_of_any_length(model, monkeypatch):
@@ -98,14 +159,16 @@ def test_pushes_from_several_threads_are_joined(model, monkeypatch):
         assert snr(model.decode(mel, mel_scale="as-is"), audio) >= 90
 
 
-def test_a_long_decode_gives_way_to_a_push(starter, monkeypatch):
-    mel, stream = starter.takes.example(1500), starter.stream()
+@pytest.mark.parametrize("opened_first", [True, False])
+def test_a_long_decode_gives_way_to_a_push(starter, monkeypatch, opened_first):
+    mel, stream = starter.takes.example(1500), opened_first and starter.stream()
+    monkeypatch.setattr(starter.engine.executor, "chunk_frames", 500)
     expected, runs = starter.decode(mel[:, :300])[:50_000], spy_on_runs(starter, monkeypatch, seconds=0.01)
     with ThreadPoolExecutor(1) as pool:
         decoding = pool.submit(starter.decode, mel)
         while not runs:
             time.sleep(0.001)
-        stream.push(mel[:, :5])
+        (stream or starter.stream()).push(mel[:, :5])
         assert snr(expected, decoding.result()[:50_000]) >= 90
     assert runs[-1][0].frames > 5 and any(pieces[0].frames == 5 for pieces in runs)
 

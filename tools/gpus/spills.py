@@ -29,7 +29,7 @@ class LongClipOnly(VulkanExecutor):
 
 def flops_by_shader(executor: VulkanExecutor, frames: int) -> Counter[Shader]:
     program, flops = executor.program, Counter[Shader]()
-    for one_pass in program.passes(list(program.kernels), Shape(frames, frames, 1), frames):
+    for one_pass in program.passes(list(program.kernels), Shape(frames, frames, 1), program.layout(frames)):
         for _, dispatch in one_pass:
             flops[dispatch.launch.shader] += dispatch.flops
     return flops

@@ -66,7 +66,7 @@ def compare(
         clips = takes.open(input, InputOptions(layout, mel_scale, seed, key))
         if len(clips) > 1:
             raise VocoderError(f"{input}: it holds {len(clips)} clips, and compare takes one.")
-        features = with_source(definition, clips[0].read(), threads)
+        features = with_source(definition.graph, clips[0].read(), threads)
     else:
         features = takes.example_features(BUILT_IN_FRAMES, seed)
     with _gpu_if_any(device, precision) as gpu, blaming(str(input)) if input else nullcontext():

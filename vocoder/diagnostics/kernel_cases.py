@@ -112,9 +112,17 @@ def _group_norm(x: Node, groups: int) -> Node:
     return layers.group_norm(x, groups, gain, bias, 1e-6).unary("silu")
 
 
+def _modulated_conv(x: Node) -> Node:
+    y = layers.conv(_gentle_snake(_adaptive_instance_norm(x), 0), weight(21, 21, 7), dilation=3)
+    return layers.conv(_normalised(y, "second style").leaky(0.2), weight(21, 21, 3)) + y
+
+
 def _adaptive_instance_norm(x: Node) -> Node:
-    x = layers.pad(layers.depthwise_transposed(x, values(1, 1, 3), stride=3), 1, 0, "reflect")
-    style = vector_input(5, "style")
+    return _normalised(layers.pad(layers.depthwise_transposed(x, values(1, 1, 3), stride=3), 1, 0, "reflect"))
+
+
+def _normalised(x: Node, name: str = "style") -> Node:
+    style = vector_input(5, name)
     gain, shift = (layers.linear(style, part) for part in values(2, x.channels, 5, spread=0.4))
     own_gain, own_bias = values(2, x.channels)
     return layers.group_norm(x, x.channels, own_gain, own_bias, 1e-5) * gain + shift
@@ -204,6 +212,7 @@ CASES = (
     Case("group norm, groups within vec8s", 21, 331, lambda x: _group_norm(x, 7)),
     Case("adaptive norm", 21, 3, lambda x: _adaptive_instance_norm(x).leaky(0.2), spread=3),
     Case("adaptive norm with a snake", 21, 331, lambda x: _gentle_snake(_adaptive_instance_norm(x), 0)),
+    Case("adaptive norm before a convolution", 21, 31, _modulated_conv),
     Case("filter, dilated", 13, 67, lambda x: layers.depthwise_conv(x, weight(13, 1, 7), dilation=3)),
     Case("depthwise convolution", 13, 67, _depthwise_conv),
     *(Case("depthwise convolution with snakes", 37, frames, _snaked_depthwise_conv) for frames in (1, 331)),

@@ -82,7 +82,7 @@ def time_stream(model: Vocoder, push_frames: int, seconds: float) -> StreamSpeed
 
     work = sum(n.frame_flops * (push_frames + (h.stop - h.start) / n.rate) for n, h in context.halo.items())
     extra = work / sum(node.frame_flops * push_frames for node in context.halo)
-    extra = 1.0 if model.engine.executor.keeps_state else extra
+    extra = 1.0 if model.engine.executor.max_streams else extra
     lookahead = stream.lookahead / model.sample_rate
     return StreamSpeed(push_frames, lookahead, first.median, steady.median, float(np.median(paced)), extra)
 

@@ -17,6 +17,7 @@ PrecisionRequest = Literal["auto", Precision]
 
 # Longer chunks gain nothing, and memory would keep growing past a minute of audio.
 MAX_CHUNK_FRAMES = 4096
+MAX_STATE_BYTES = 1 << 32  # of all of a model's streams
 
 
 class Executor(ABC):
@@ -24,7 +25,6 @@ class Executor(ABC):
 
     precision: Precision
     chunk_frames: int  # the most frames in a piece, which follows from the device
-    keeps_state = False  # of streams
 
     def __init__(self, graph: Graph, rules: Sequence[Rule] = ()) -> None:
         """`rules` are the fusions that suit only this executor."""
@@ -35,6 +35,11 @@ class Executor(ABC):
         """Fills each request's `out`, whatever its length. Returns the parts that came out non-finite."""
         pieces = [piece for whole in requests for piece in self.context.cut(whole, self.chunk_frames)]
         return self.run_pieces(pieces) if pieces else []
+
+    @property
+    def max_streams(self) -> int | None:
+        """How many streams' states fit. None if this executor keeps none."""
+        return None
 
     def whole(self, features: Features | Array) -> Piece:
         """A request for all the output of a clip. A graph with one input takes its array alone, too."""

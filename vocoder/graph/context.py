@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
@@ -26,7 +26,7 @@ class State(NamedTuple):
     """
 
     owner: object  # the executor that can read it
-    values: Floats
+    values: Any  # in that executor's form
     frames: int  # the rows are those that were settled after so many of the piece's frames
 
 
@@ -75,16 +75,22 @@ class Context:
         # A state needs a clip this long: in a shorter one, an edge could be copied from an unsettled row.
         edges = [(x, s) for node in nodes for x, s in _reads(node) if s.edge != "zero"]
         self.state_frames = max([1, *(-((settled[x] - s.left - 1) // x.rate) for x, s in edges)])
+        # After so many frames no row is settled yet. Padding can make it negative.
+        self.first_frame = min(0, *(-rows // node.rate for node, rows in settled.items()))
 
     @cached_property
     def history(self) -> dict[Node, range]:
-        """The settled rows of each computed node that later rows still read, counted from frames * rate."""
+        """The settled rows of each node that later rows still read, counted from frames * rate."""
         first = dict(self.settled)
         for node in self._nodes:
             for source, stencil in _reads(node):
                 row = self.settled[node]
                 first[source] = min(first[source], stencil.source(range(row, row + 1)).start)
-        return {n: rows for n in self._nodes if n.inputs and (rows := range(first[n], self.settled[n]))}
+        return {n: rows for n in self._nodes if (rows := range(first[n], self.settled[n]))}
+
+    def new_frames(self, piece: Piece) -> int:
+        """Of a streamed piece: those that its state does not cover."""
+        return piece.frames - (piece.state.frames if piece.state else self.first_frame)
 
     def output_rows(self, frames: int) -> int:
         """Refuses a clip that is too short for the graph."""

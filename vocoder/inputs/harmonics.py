@@ -1,6 +1,7 @@
 """The harmonic source of neural source-filter vocoders (Wang, Takaki and Yamagishi, 2019).
 
-Its phase is a sum over the whole past, so it is summed on the host, in float64. The graph takes the result.
+Its phase is a sum over the whole past, so it is summed on the host, in float64. A small graph makes the
+samples from that, and the model's graph takes them.
 """
 
 from dataclasses import dataclass
@@ -9,10 +10,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from vocoder.common.arrays import Array, Floats
-from vocoder.graph.node import Graph, Node
+from vocoder.graph import layers
+from vocoder.graph.node import Graph, Node, graph_input, token_input
 from vocoder.mel.recipe import periodic_hann
-
-BLOCK_SAMPLES = 1 << 13  # of each harmonic, which then stay in the cache
 
 
 @dataclass(frozen=True)
@@ -34,29 +34,38 @@ class Harmonics:
         turns = np.outer(pitch.astype(np.float64), np.arange(1, len(self.gains) + 1)) / self.sample_rate
         return np.asarray(turns % 1 * self.hold)
 
-    def samples(self, pitch: Floats, before: Array, after: Array, phase: Array, noise: Floats) -> Floats:
-        """`phase` is in turns, at the start of each value. `noise` is standard normal, [values, hold].
+    def controls(self, pitch: Floats, before: Array, after: Array, phase: Array) -> Floats:
+        """For each value: the harmonics' angles at its centre, their two slopes, and the noise's level.
 
-        `before` and `after` are the advances on either side of each value's centre.
+        `phase` is in turns, at the start of each value. `before` and `after` are the advances on either side
+        of its centre.
         """
-        offsets = ((np.arange(self.hold) + 0.5) / self.hold - 0.5).astype(np.float32)
         if self.interpolated:
             centre = phase + self.advances(pitch)
         else:  # a sample's own step counts towards its phase
             centre, after = phase + before * (0.5 + 0.5 / self.hold), before
-        centre, before, after = (
-            (2 * np.pi * turns).astype(np.float32)[:, :, None] for turns in (centre % 1, before, after)
-        )
-        voiced, half = pitch[:, None] > self.threshold, self.hold // 2
+        voiced = pitch[:, None] > self.threshold
         # The harmonics' independent noises add up to one.
         level = np.where(voiced, self.voiced_noise, self.amplitude / 3) * np.sqrt(np.square(self.gains).sum())
-        mix = level.astype(np.float32) * noise + np.float32(self.bias)
-        size = -(-BLOCK_SAMPLES // self.hold)
-        for part in (slice(first, first + size) for first in range(0, len(pitch), size)):
-            angles = np.concatenate([before[part] * offsets[:half], after[part] * offsets[half:]], axis=2)
-            waves = np.sin(np.add(angles, centre[part], out=angles), out=angles)
-            mix[part] += np.einsum("vhs,h->vs", waves, self.gains * np.float32(self.amplitude)) * voiced[part]
-        return np.asarray(np.tanh(mix)).reshape(1, -1)
+        angles = np.hstack([centre % 1, before, after]) * (2 * np.pi * voiced)
+        return np.vstack([angles.T, level.T], dtype=np.float32)
+
+    def graph(self, hop: int) -> Graph:
+        """From `controls` and the noise's keys to `hop` samples for each frame."""
+        count, offsets = len(self.gains), (np.arange(self.hold) + 0.5) / self.hold - 0.5
+        controls = graph_input(3 * count + 1, "controls", rate=hop // self.hold)
+        shapes = np.stack([np.ones(self.hold), np.minimum(offsets, 0), np.maximum(offsets, 0)])
+        angles, level = np.zeros((3 * count + 1, count, self.hold)), np.zeros((3 * count + 1, 1, self.hold))
+        angles[:-1], level[-1] = (
+            np.einsum("ks,ij->kijs", shapes, np.eye(count)).reshape(-1, count, self.hold),
+            1,
+        )
+        waves, depth = (
+            layers.conv_transposed(controls, x.astype(np.float32), self.hold, 0) for x in (angles, level)
+        )
+        mix = layers.conv(waves.unary("sin"), (self.gains * np.float32(self.amplitude)).reshape(1, -1, 1))
+        noise = layers.noise(token_input(2, "noise keys"), hop, stream=0)
+        return Graph((mix + self.bias + depth * noise).unary("tanh"))
 
 
 class SourcedGraph(Graph):

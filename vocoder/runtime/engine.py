@@ -5,6 +5,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, get_args
 
@@ -13,6 +14,7 @@ from vocoder.errors import DeviceError, OutOfDeviceMemory, VocoderError, Vocoder
 from vocoder.executors.executor import Executor, PrecisionRequest
 from vocoder.executors.reference.executor import ReferenceExecutor
 from vocoder.graph.context import Piece
+from vocoder.graph.node import Graph
 from vocoder.graph.rules import fuse
 from vocoder.inputs.kind import require_finite
 from vocoder.loading.definition import Definition
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 PROMISED_SNR = 40.0  # dB, with default settings
 # While a stream is open, a decode takes the device for about so many frames at a time.
 CPU_TURN_FRAMES, GPU_TURN_FRAMES = 64, 1024
+GPU_TURN_CHUNKS = 8  # otherwise. The GPU idles between turns, but a new stream must not wait long
 
 _engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
 
@@ -73,7 +76,8 @@ class Engine:
         self.streams: weakref.WeakSet[object] = weakref.WeakSet()
         self._owned = ExitStack()
         weakref.finalize(self, self._owned.close).atexit = False  # at exit, the system frees it sooner
-        self._fp32: Executor | None = None  # for chunks that overflow
+        self._fp32: dict[Graph, Executor] = {}  # for chunks that overflow, and for `run_aside`
+        self._prove_streams: Callable[[], None] | None = None  # until a GPU's first push
         self._closed = False
         self._disowned = False  # the executor belongs to the process that this one was forked from
         try:
@@ -85,9 +89,33 @@ class Engine:
 
     def run(self, requests: Sequence[Piece]) -> None:
         """Fills each request with finite samples, or raises."""
-        for part in self._between_pushes(requests) if self.streams else [requests]:
-            with self._turns.alone():
-                self._run_somewhere(part)
+        context = self.executor.context
+        short = context.margin + max(GPU_TURN_FRAMES if self.gpu else CPU_TURN_FRAMES, context.margin)
+        try:
+            for part in self._parts(
+                requests, self.executor.chunk_frames * (GPU_TURN_CHUNKS if self.gpu else 1)
+            ):
+                for turn in self._parts(part, short) if self.streams else [part]:
+                    with self._turns.alone():
+                        self._run_somewhere(partial(self._run, turn))
+        except VocoderError:
+            for request in requests:  # only a whole request can say at which frame
+                _require_finite_input(request)
+            raise
+
+    def run_aside(self, graph: Graph, request: Piece) -> None:
+        """Runs a further graph on the same device, in fp32."""
+        with self._turns.alone():
+            self._run_somewhere(lambda: self._require_none(self._in_fp32(graph).run([request])))
+
+    def open_stream(self, stream: object) -> None:
+        limit = self.executor.max_streams
+        if limit and len(self.streams) >= limit:
+            raise VocoderError(
+                f"{self._name}: {limit:,} streams are open, and the state of no more fits on {self.device}. "
+                "Flush or drop one first."
+            )
+        self.streams.add(stream)
 
     def push(self, pieces: Sequence[Piece]) -> list[Exception | None]:
         """Runs streams' pieces along with those that other threads are waiting on. Each fails alone."""
@@ -97,7 +125,7 @@ class Engine:
 
     def _serve(self, pushes: list[Push]) -> None:
         try:
-            self._run_somewhere([push.piece for push in pushes])
+            self._run_somewhere(partial(self._run, [push.piece for push in pushes]))
         except (VocoderError, MemoryError) as error:
             if len(pushes) == 1:
                 pushes[0].error = error
@@ -107,12 +135,13 @@ class Engine:
         for push in pushes:
             push.done = True
 
-    def _between_pushes(self, requests: Sequence[Piece]) -> Iterator[list[Piece]]:
-        """Parts that each keep a stream waiting only briefly."""
+    def _parts(self, requests: Sequence[Piece], most: int) -> Iterator[Sequence[Piece]]:
+        """Of `most` frames or fewer, so that no push waits for a whole job."""
         context, part, room = self.executor.context, list[Piece](), 0
-        most = context.margin + max(GPU_TURN_FRAMES if self.gpu else CPU_TURN_FRAMES, context.margin)
-        for request in requests:
-            _require_finite_input(request)  # only a whole request can say at which frame
+        if not context.divisible or sum(request.frames for request in requests) <= most:
+            yield requests
+            return
+        for request in sorted(requests, key=lambda request: request.frames):  # alike ones run best together
             for piece in context.cut(request, most):
                 if piece.frames > room and part:
                     yield part
@@ -121,14 +150,14 @@ class Engine:
                 part.append(piece)
         yield part
 
-    def _run_somewhere(self, requests: Sequence[Piece]) -> None:
+    def _run_somewhere(self, run: Callable[[], None]) -> None:
         if self._closed:
             raise VocoderError(f"{self._name}: the model is closed. Load it again.")
         if self._disowned:
             self._restart()
         while True:  # matrices, then the plain kernels, then the CPU, which raises no DeviceError
             try:
-                return self._run(requests)
+                return run()
             except DeviceError as error:
                 if isinstance(error, OutOfDeviceMemory) and not self._may_use_cpu:
                     raise self._refusal(error) from None  # the model stays open, since memory comes back
@@ -161,9 +190,12 @@ class Engine:
                 'not survive a fork. Use the "spawn" start method, or load the model only after forking.'
             )
         self._use_cpu()
-        self._disowned = False
+        self._disowned, self._fp32 = False, {}
 
     def _run(self, requests: Sequence[Piece]) -> None:
+        if self._prove_streams and any(request.streamed for request in requests):
+            self._prove_streams()
+            self._prove_streams = None
         failed = self.executor.run(requests)
         if not failed:
             return
@@ -175,14 +207,27 @@ class Engine:
                 raise VocoderError(
                     f"{self._name}: this input overflows {precision}. Use --precision auto or fp32."
                 )
-            if not self._fp32:
-                from vocoder.executors.vulkan.executor import VulkanExecutor
-
-                self._fp32 = self._owned.enter_context(closing(VulkanExecutor(self.graph, self.gpu, "fp32")))
+            if self.graph not in self._fp32:
                 self._warn(f"part of the input overflows {precision}, so such parts are redone in fp32")
-            failed = self._fp32.run(failed)
+            failed = self._in_fp32(self.graph).run(failed)
+        self._require_none(failed)
+
+    def _require_none(self, failed: list[Piece]) -> None:
         if failed:
             raise VocoderError(f"{self._name}: even fp32 overflows. Check the checkpoint, and a mel's scale.")
+
+    def _in_fp32(self, graph: Graph) -> Executor:
+        if graph not in self._fp32:
+            if self.gpu:
+                from vocoder.executors.vulkan.executor import VulkanExecutor
+
+                made: Executor = VulkanExecutor(graph, self.gpu, "fp32")
+            else:
+                from vocoder.executors.cpu.executor import CpuExecutor
+
+                made = CpuExecutor(graph, self.threads)
+            self._fp32[graph] = self._owned.enter_context(closing(made))
+        return self._fp32[graph]
 
     @property
     def _may_use_cpu(self) -> bool:
@@ -213,7 +258,7 @@ class Engine:
         self.executor, self.notes = self._owned.enter_context(closing(verdict.executor)), verdict.notes
         if race and self._yields_to_cpu(race.gain(self.executor, self._new_cpu)):
             return
-        self._closed = False
+        self._closed, self._prove_streams = False, partial(probe.prove_streams, verdict.executor)
         if verdict.snr < PROMISED_SNR:
             self._warn(f"{self.executor.precision} reaches only {verdict.snr:.0f} dB against fp32")
 
@@ -261,7 +306,7 @@ class Engine:
         )
 
     def _release(self) -> None:
-        self._closed, self.gpu, self._fp32 = True, None, None
+        self._closed, self.gpu, self._fp32, self._prove_streams = True, None, {}, None
         self._owned.close()
 
     def _warn(self, message: str) -> None:

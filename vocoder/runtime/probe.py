@@ -4,6 +4,8 @@ from contextlib import closing
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from vocoder import __version__
 from vocoder.common.arrays import Floats, audible_snr
 from vocoder.common.folders import cached_number
@@ -14,6 +16,7 @@ from vocoder.executors.vulkan.executor import VulkanExecutor
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.inspection import run_each_way
 from vocoder.executors.vulkan.shader import sources_digest
+from vocoder.graph.context import Piece, State
 from vocoder.graph.node import Features, Graph
 from vocoder.graph.stages import stage_costs, with_fp32_stages
 from vocoder.loading.definition import Definition
@@ -22,6 +25,7 @@ PROBE_FRAMES = 48
 PROBE_SNR = 43.0  # dB: the promised 40, and a margin for inputs that are harder than the probe
 # The search for stages that can stay in fp16 fits them to the probe's clips, so it needs a larger margin.
 MIXED_SNR = 49.0
+STREAM_SNR = 40.0  # against a whole decode at the same precision
 BROKEN_SNR = 10.0  # no 16-bit type is this bad on a working driver
 
 
@@ -47,6 +51,19 @@ class Probe:
             return verdict
         finally:
             self._drop_executor()
+
+    def prove_streams(self, executor: VulkanExecutor) -> None:
+        """Streams' states have shaders of their own. If those are wrong, pushes go without a state."""
+        context = executor.context
+        frames = self._takes.usable_frames(
+            context.lookahead // context.output.rate + context.state_frames + PROBE_FRAMES // 2
+        )
+        key = f"{self.key} streams {executor.precision}"
+        if (
+            cached_number(key, lambda: _stream_snr(executor, self._takes.example_features(frames)))
+            < STREAM_SNR
+        ):
+            executor.program.states.limit = 0
 
     def _check(self, precision: Precision) -> Verdict:
         needed = BROKEN_SNR if precision in ("fp16", "bf16") else PROBE_SNR
@@ -111,6 +128,22 @@ class Probe:
             pieces = [cpu.whole(features) for features in self._takes.probe_clips(PROBE_FRAMES)]
             cpu.run(pieces)
         return [(piece.features, piece.out) for piece in pieces]
+
+
+def _stream_snr(executor: VulkanExecutor, features: Features) -> float:
+    """Of the worst of three streams that are pushed together, against a whole decode."""
+    graph, context, whole = executor.graph, executor.context, executor.run_clip(features)
+    frames, outs, done = graph.frames(features), np.empty((3, *whole.shape), np.float32), 0
+    states: list[State | None] = [None] * len(outs)
+    for end in (frames - 8, frames):
+        rows, part = end * graph.output.rate - context.lookahead, graph.part(features, 0, end)
+        pieces = [
+            Piece(part, end, done, out[done:rows], streamed=True, state=state)
+            for out, state in zip(outs, states, strict=True)
+        ]
+        executor.run(pieces)
+        states, done = [piece.next_state for piece in pieces], rows
+    return min(audible_snr(whole[:done], out[:done]) for out in outs)
 
 
 def _shortfall(precision: Precision, snr: float, needed: float) -> str:

@@ -1,38 +1,30 @@
 """Makes the harmonic source of a model that has one, for a whole clip or as its frames arrive."""
 
 import copy
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from vocoder.common.arrays import Array, Floats
-from vocoder.executors.reference.kernels import compute
-from vocoder.graph.node import Features
-from vocoder.graph.ops import Noise
-from vocoder.graph.stencil import Stencil
+from vocoder.graph.context import Context, Piece
+from vocoder.graph.node import Features, Graph
+from vocoder.graph.rules import fuse
 from vocoder.inputs.harmonics import SourcedGraph, polar_stft
 from vocoder.inputs.kind import require_finite
 from vocoder.inputs.levels import noise_keys
-from vocoder.loading.definition import Definition
 from vocoder.runtime.engine import Engine
-from vocoder.runtime.stream import FeatureStream, Step
+from vocoder.runtime.stream import FeatureStream, GraphStream, Step
 
 
 class SourceMaker:
-    def __init__(self, definition: Definition, threads: int | None) -> None:
-        assert isinstance(definition.graph, SourcedGraph)
-        self.graph, self._definition, self._threads = definition.graph, definition, threads
+    """`run` must compute in fp32, since any coarser rounding of the pitch would add up in the phase."""
 
-    @cached_property
-    def pitch(self) -> Engine | None:
-        """Always on the CPU in fp32, since any other rounding of the pitch would add up in the phase."""
-        if not self.graph.pitch:
-            return None
-        return Engine(
-            replace(self._definition, graph=self.graph.pitch), "cpu", "fp32", True, self._threads, None
-        )
+    def __init__(self, graph: SourcedGraph, run: Callable[[Graph, Piece], object]) -> None:
+        self.graph, self.run = graph, run
+        self.oscillators = fuse(graph.harmonics.graph(graph.output.rate))[0]
+        self.predictor = graph.pitch and fuse(graph.pitch)[0]
+        self.reach = Context(self.predictor).lookahead if self.predictor else 0  # frames, to each side
 
     def completed(self, features: Features, name: str = "input") -> Features:
         if "source" in features:
@@ -43,37 +35,30 @@ class SourceMaker:
             return {**features, "source": polar_stft(features["source"], *self.graph.stft)}
         return features
 
-    def close(self) -> None:
-        if engine := vars(self).pop("pitch", None):
-            engine.close()
 
-
-def with_source(definition: Definition, features: Features, threads: int | None) -> Features:
+def with_source(graph: Graph, features: Features, threads: int | None) -> Features:
     """For a caller who runs the graph itself."""
-    if not isinstance(definition.graph, SourcedGraph):
-        return features
-    with closing(SourceMaker(definition, threads)) as maker:
-        return maker.completed(features)
+    from vocoder.executors.cpu.executor import CpuExecutor
+
+    def run(own: Graph, piece: Piece) -> None:
+        with closing(CpuExecutor(own, threads)) as cpu:
+            cpu.run([piece])
+
+    return SourceMaker(graph, run).completed(features) if isinstance(graph, SourcedGraph) else features
 
 
 class SourceStream:
     """Adds the source to features. It holds frames back until their pitch, and the next one's, is known."""
 
     def __init__(self, maker: SourceMaker) -> None:
-        self._graph, self._harmonics = maker.graph, maker.graph.harmonics
-        self._predictor = maker.pitch and FeatureStream(maker.pitch)
-        self.delay = self._harmonics.interpolated + (
-            maker.pitch.executor.context.lookahead if maker.pitch else 0
-        )
+        self._maker, self._graph, self._harmonics = maker, maker.graph, maker.graph.harmonics
+        self.delay = self._harmonics.interpolated + maker.reach
+        self._mel: Array | None = None  # the frames that later pitches depend on
+        self._predicted = 0  # how many of those have their pitch
         self._held: Features = {}
         self._pitch = np.empty(0, np.float32)  # of the held frames, as far as it is known
         self._phase: Array | None = None  # of each harmonic, in turns
         self._frames = 0  # so far
-
-    def __copy__(self) -> "SourceStream":
-        twin = object.__new__(SourceStream)
-        vars(twin).update(vars(self), _predictor=copy.copy(self._predictor))
-        return twin
 
     @property
     def begun(self) -> bool:
@@ -83,8 +68,8 @@ class SourceStream:
         """Takes the next frames, if any, and returns those that are complete."""
         if features:
             self._accept(features)
-        if last and self._predictor:
-            self._pitch = np.append(self._pitch, self._predictor.flush())
+        if self._maker.predictor and self._mel is not None:
+            self._predict(self._maker.predictor, self._mel, last)
         harmonics, held, pitch = self._harmonics, self._held, self._pitch
         count = len(pitch) if last else max(len(pitch) - harmonics.interpolated, 0)
         frames = count * harmonics.hold // self._graph.output.rate
@@ -100,9 +85,24 @@ class SourceStream:
     def _accept(self, features: Features) -> None:
         count = features["mel"].shape[1]
         features = {"noise keys": noise_keys(0, self._frames, count), **features}
-        pitch = self._predictor.push({"mel": features["mel"]}) if self._predictor else features["f0"]
-        self._pitch, self._frames = np.append(self._pitch, pitch), self._frames + count
+        if self._maker.predictor:
+            self._mel = features["mel"] if self._mel is None else np.hstack([self._mel, features["mel"]])
+        else:
+            self._pitch = np.append(self._pitch, features["f0"])
         self._held = self._graph.joined(self._held, features) if self._held else features
+        self._frames += count
+
+    def _predict(self, predictor: Graph, mel: Array, last: bool) -> None:
+        frames, reach = mel.shape[1], self._maker.reach
+        known = frames if last else max(frames - reach, self._predicted)
+        pitch = np.empty((known - self._predicted, 1), np.float32)
+        self._maker.run(predictor, Piece({"mel": mel}, frames, self._predicted, pitch))
+        spent = max(known - reach, 0)
+        self._pitch, self._mel, self._predicted = (
+            np.append(self._pitch, pitch),
+            mel[:, spent:].copy(),
+            known - spent,
+        )
 
     def _samples(self, count: int, keys: Array) -> Floats:
         harmonics, begins = self._harmonics, self._phase is None
@@ -115,33 +115,34 @@ class SourceStream:
         self._phase = phases[-1] % 1
         if begins and harmonics.interpolated:
             before[0] = 0
-        noise = np.empty((count * harmonics.hold, 1), np.float32)
-        compute(
-            Noise(0, stencil=Stencil(up=self._graph.output.rate)), [keys.T.copy()], range(len(noise)), noise
+        controls = harmonics.controls(self._pitch[:count], before, after, phases[:-1])
+        samples = np.empty((count * harmonics.hold, 1), np.float32)
+        self._maker.run(
+            self._maker.oscillators,
+            Piece({"controls": controls, "noise keys": keys}, keys.shape[1], 0, samples),
         )
-        return harmonics.samples(self._pitch[:count], before, after, phases[:-1], noise.reshape(count, -1))
+        return samples.T
 
 
 class SourcedStream(FeatureStream):
-    """A `FeatureStream` that makes the source on the way."""
+    """Makes the source on the way, unless the caller gives it."""
 
     def __init__(self, engine: Engine, maker: SourceMaker, lookahead: int | None = None) -> None:
         self._source = SourceStream(maker)
         delay = self._source.delay * engine.graph.output.rate
-        super().__init__(engine, None if lookahead is None else lookahead - delay)
-        self.lookahead += delay
+        self._decoder = GraphStream(engine, None if lookahead is None else lookahead - delay)
+        self.engine, self.lookahead = engine, self._decoder.lookahead + delay
 
     def prepare(self, features: Features | None, last: bool = False) -> Step:
-        caller_gives_source = "source" in features if features else not self._source.begun
-        if caller_gives_source:
-            return super().prepare(features, last)
-        source = copy.copy(self._source)
-        step = super().prepare(source.advance(features, last), last)
-        accepted = self.accepted + (features["mel"].shape[1] if features else 0)
+        source, frames = copy.copy(self._source), self.frames + (features["mel"].shape[1] if features else 0)
+        caller_gives_source = "source" in features if features else not source.begun
+        step = self._decoder.prepare(
+            features if caller_gives_source else source.advance(features, last), last
+        )
 
         def finish() -> Floats:
             audio = step.finish()
-            self._source, self.accepted = source, accepted
+            self._source, self.frames = source, frames
             return audio
 
         return Step(step.piece, finish)

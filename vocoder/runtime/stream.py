@@ -1,6 +1,8 @@
 """Decodes an input that arrives a little at a time."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +26,32 @@ class Step(NamedTuple):
     finish: Callable[[], Floats]
 
 
-class FeatureStream:
+class FeatureStream(ABC):
     """From checked features to [samples, channels]. A push that fails changes nothing."""
+
+    engine: Engine
+    lookahead: int  # samples
+    frames = 0  # pushed so far
+
+    def push(self, features: Features) -> Floats:
+        return self._take(self.prepare(features))
+
+    def flush(self) -> Floats:
+        if not self.frames:
+            return np.empty((0, self.engine.graph.output.channels), np.float32)
+        return self._take(self.prepare(None, last=True))
+
+    @abstractmethod
+    def prepare(self, features: Features | None, last: bool = False) -> Step: ...
+
+    def _take(self, step: Step) -> Floats:
+        if error := self.engine.push([step.piece])[0]:
+            raise error
+        return step.finish()
+
+
+class GraphStream(FeatureStream):
+    """Takes the graph's own inputs."""
 
     def __init__(self, engine: Engine, lookahead: int | None = None) -> None:
         """A `lookahead` in samples that is shorter than the model's gives up exactness."""
@@ -34,61 +60,51 @@ class FeatureStream:
         self.lookahead = (
             exact if lookahead is None else min(max(lookahead, FADE - self._graph.output.extra), exact)
         )
-        self._trail, self._fade = self.lookahead, FADE * (self.lookahead < exact)
-        self.accepted = 0  # frames that were pushed
-        self._frames = 0  # that have reached the graph
+        self._fade = FADE * (self.lookahead < exact)
+        self._longest = MAX_STATE_CONTEXTS * self._context.margin
         self._held: Features = {}  # the frames that are still context
         self._dropped = 0  # frames before those
         self._state: State | None = None
         self._returned = 0  # samples
         self._ahead = np.empty((0, self._graph.output.channels), np.float32)  # a guess at the next samples
 
-    def push(self, features: Features) -> Floats:
-        return self._take(self.prepare(features))
-
-    def flush(self) -> Floats:
-        return self._take(self.prepare(None, last=True)) if self.accepted else self._ahead
-
     def prepare(self, features: Features | None, last: bool = False) -> Step:
         context, graph, held = self._context, self._graph, self._held
         if features:
             features = {name: features[name] for name in graph.inputs}
-            held = graph.joined(held, features) if held else features
+            held = graph.joined(held, features) if held else _copied(features)
         count, rate = graph.frames(held), graph.output.rate
         frames, start = self._dropped + count, self._returned - self._dropped * rate
         if last:
             until = ready = context.output_rows(frames)
         else:
-            ready = frames * rate - self._trail if frames >= context.min_frames else 0
+            ready = frames * rate - self.lookahead if frames >= context.min_frames else 0
             until = ready + self._fade * (ready > 0)
         out = np.empty((max(until - self._returned, 0), graph.output.channels), np.float32)
-        streamed = (
-            frames >= context.state_frames and frames - self._frames <= MAX_STATE_CONTEXTS * context.margin
-        )
-        piece = Piece(
-            held, count, start, out, streamed=streamed and self.engine.executor.keeps_state, state=self._state
-        )
+        streamed = frames >= context.state_frames and frames - self.frames <= self._longest
+        piece = Piece(held, count, start, out, "input", streamed, self._state)
+        return Step(piece, partial(self._finish, piece, max(ready - self._returned, 0), last))
 
-        def finish() -> Floats:
-            if overlap := len(self._ahead):
-                weights = np.linspace(1, 0, overlap, dtype=np.float32)[:, None]
-                out[:overlap] += weights * (self._ahead - out[:overlap])
-            audio, self._ahead = np.split(out, [max(ready - self._returned, 0)])
-            self._returned += len(audio)
-            exact = min(self._returned, frames * rate - context.lookahead)
-            spent = context.origin(exact // rate - self._dropped, count)
-            self._held = {name: x.copy() for name, x in graph.part(held, spent, count).items()}
-            state = piece.next_state or (piece.state if frames == self._frames else None)
-            self._state = state and state._replace(frames=count - spent)
-            self.accepted, self._frames, self._dropped = frames, frames, self._dropped + spent
-            return audio
+    def _finish(self, piece: Piece, ready: int, last: bool) -> Floats:
+        context, audio, count = self._context, piece.out, piece.frames
+        if self._fade:
+            weights = np.linspace(1, 0, overlap := len(self._ahead), dtype=np.float32)[:, None]
+            audio[:overlap] += weights * (self._ahead - audio[:overlap])
+            audio, self._ahead = audio[:ready], audio[ready:]
+        self._returned += ready
+        frames, rate = self._dropped + count, context.output.rate
+        exact = min(self._returned, frames * rate - context.lookahead)
+        spent = context.origin(exact // rate - self._dropped, count)
+        held = self._graph.part(piece.features, spent, count)
+        self._held = _copied(held) if 2 * spent > count else held  # a view keeps a long push in memory
+        state = piece.next_state or (piece.state if frames == self.frames else None)
+        self._state = State(state.owner, state.values, count - spent) if state and not last else None
+        self.frames, self._dropped = frames, self._dropped + spent
+        return audio
 
-        return Step(piece, finish)
 
-    def _take(self, step: Step) -> Floats:
-        if error := self.engine.push([step.piece])[0]:
-            raise error
-        return step.finish()
+def _copied(features: Features) -> Features:
+    return {name: x.copy() for name, x in features.items()}
 
 
 class Stream:
@@ -99,7 +115,7 @@ class Stream:
         # Samples by which the output trails the input: n frames give n * hop - lookahead.
         self.lookahead = stream.lookahead
         self._ended = False
-        stream.engine.streams.add(self)
+        stream.engine.open_stream(self)
 
     def push(self, mel: object) -> Floats:
         """Takes the next frames, and returns the samples that no later frame can change."""
@@ -108,7 +124,7 @@ class Stream:
     def flush(self) -> Floats:
         """Ends the clip, and returns the rest of its samples."""
         self._require_open()
-        self._feed.check_end(self._stream.accepted)
+        self._feed.check_end(self._stream.frames)
         rest = self._stream.flush()
         self._ended = True
         self._stream.engine.streams.discard(self)
@@ -116,7 +132,7 @@ class Stream:
 
     def _accept(self, mel: object) -> Features:
         self._require_open()
-        return self._feed.accept(mel, self._stream.accepted)
+        return self._feed.accept(mel, self._stream.frames)
 
     def _require_open(self) -> None:
         if self._ended:

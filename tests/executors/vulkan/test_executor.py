@@ -80,7 +80,7 @@ def test_a_slow_gpu_gets_many_short_submissions(gpu, model, monkeypatch, on_gpu)
     with on_gpu(graph, gpu) as executor:
         assert snr(expected, executor.run_clip(mel)) > 90
         recorded = executor.workspace_for([]).slots[0]._recorded.values()
-        assert min(len(commands._submissions) for commands in recorded) >= 10
+        assert min(len(each.commands._submissions) for each in recorded) >= 10
 
 
 def refuse_allocations(monkeypatch, above):
@@ -97,7 +97,7 @@ def refuse_allocations(monkeypatch, above):
 def test_a_failed_allocation_makes_chunks_smaller(gpu, model, monkeypatch, on_gpu):
     graph, mel, expected = model
     with on_gpu(graph, gpu) as executor:
-        refuse_allocations(monkeypatch, above=70 * executor.program.plan.size)
+        refuse_allocations(monkeypatch, above=70 * executor.program.frame_sizes.arena)
         assert snr(expected, executor.run_clip(mel)) > 90
         assert executor.chunk_frames <= 70
 
@@ -108,7 +108,7 @@ def test_chunks_grow_again_after_a_shortage(gpu, model, monkeypatch, on_gpu):
     with on_gpu(graph, gpu) as executor:
         full = executor.chunk_frames
         with monkeypatch.context() as patch:
-            refuse_allocations(patch, above=70 * executor.program.plan.size)
+            refuse_allocations(patch, above=70 * executor.program.frame_sizes.arena)
             executor.run_clip(mel)
         assert executor.chunk_frames < full
         assert snr(expected, executor.run_clip(mel)) > 90

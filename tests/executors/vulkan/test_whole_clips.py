@@ -58,7 +58,7 @@ def test_a_slow_gpu_gets_short_dispatches(gpu, graph, monkeypatch, on_gpu):
     monkeypatch.setattr("vocoder.executors.vulkan.pace.FLOPS_PER_CORE", 1e5 / gpu.capabilities.cores)
     with on_gpu(graph, gpu) as executor:
         assert_right(executor, graph, 300, 90, 70)
-        passes = executor.program.passes([graph.nodes[1]], Shape(384, 384, 1), 384)
+        passes = executor.program.passes([graph.nodes[1]], Shape(384, 384, 1), executor.program.layout(384))
         assert len(passes[0]) > 10 and all(dispatch.flops <= 1e5 for _, dispatch in passes[0])
 
 
@@ -102,8 +102,10 @@ def test_ten_minutes_of_wide_attention_fit_a_large_gpu(vulkan_device, large_gpu,
     executor, commands = VulkanExecutor(graph, gpu, "fp32"), MagicMock()
     program, frames = executor.program, executor.chunk_frames
     assert frames > 2 * 45_000
-    for one_pass in program.passes([graph.output], Shape(frames, frames, 1), frames):
+    for one_pass in program.passes(
+        [graph.output], Shape(frames, frames, 1), layout := program.layout(frames)
+    ):
         for node, dispatch in one_pass:
             assert dispatch.flops <= program.submission_flops
-            program.record(commands, node, dispatch, 1, Bindings(frames, None, None))
+            program.record(commands, node, dispatch, 1, Bindings(layout, None, None))
     assert commands.dispatch.call_count == 2 + 3 * -(-frames // attention.MAX_QUERIES)

@@ -14,9 +14,9 @@ from vocoder.executors.cpu.lowering import is_compiled, lower
 from vocoder.executors.cpu.program import Program, Seat
 from vocoder.executors.cpu.records import Memory, Task, address, aligned
 from vocoder.executors.cpu.stream_program import StreamProgram
-from vocoder.executors.cpu.target import INSTRUCTIONS
+from vocoder.executors.cpu.target import INSTRUCTIONS, pitch_of
 from vocoder.executors.cpu.threads import Threads
-from vocoder.executors.executor import MAX_CHUNK_FRAMES, Executor
+from vocoder.executors.executor import MAX_CHUNK_FRAMES, MAX_STATE_BYTES, Executor
 from vocoder.graph.context import Piece, State
 from vocoder.graph.node import Graph, Node
 
@@ -27,7 +27,6 @@ SHARED_FRAMES = 256
 
 class CpuExecutor(Executor):
     precision = "fp32"
-    keeps_state = True
 
     def __init__(self, graph: Graph, threads: int | None = None) -> None:
         super().__init__(graph, [numpy_ops.INVERSE_DFT])
@@ -57,6 +56,11 @@ class CpuExecutor(Executor):
                 for piece, seat in zip(chunk, seats, strict=True):
                     self._store(program, piece, seat)
         return [piece for piece in pieces if not np.isfinite(piece.out).all()]
+
+    @cached_property
+    def max_streams(self) -> int:
+        values = sum(len(rows) * pitch_of(node.channels) for node, rows in self.context.history.items())
+        return MAX_STATE_BYTES // (4 * max(values, 1))
 
     def close(self) -> None:
         self._threads.close()

@@ -27,7 +27,7 @@ class StreamProgram(Program):
                 self.state_values += -(-len(context.history[node]) * self.pitch(node) // LINE) * LINE
 
     def copied(self) -> Iterable[Node]:
-        return self._context.history
+        return (node for node in self._context.history if node.inputs)
 
     def _copy(self, node: Node, to: Place, source: Place) -> Work:
         layer = self._memory.records(lower(node.apply(IDENTITY), self._memory).layer)

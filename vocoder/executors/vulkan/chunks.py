@@ -1,13 +1,13 @@
 """Groups pieces into chunks, each one submission to the GPU."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
 from vocoder.executors.vulkan.kernels.attention import padded_keys
 from vocoder.executors.vulkan.kernels.kernel import MAX_PIECES
 from vocoder.graph.context import Context, Piece
-from vocoder.graph.node import Node
 
 
 class Shape(NamedTuple):
@@ -17,6 +17,7 @@ class Shape(NamedTuple):
     wanted: int  # output frames of any piece
     pieces: int
     part: int = 0  # if set, convolutions run this many frames at a time, to test a short clip's shaders
+    streamed: bool = False  # its pieces have states, and `frames` counts only their new ones
 
     @classmethod
     def of(cls, chunk: Sequence[Piece], context: Context) -> "Shape":
@@ -25,18 +26,17 @@ class Shape(NamedTuple):
             frames, wanted = max(frames, piece.frames), max(wanted, len(context.wanted_frames(piece)))
         return cls(round_up(frames + context.overhang), round_up(wanted), round_up(len(chunk)))
 
-    def rows(self, node: Node, context: Context) -> int:
-        """The most rows of `node` that a piece computes."""
-        if node.per_clip or not node.inputs:
-            return max(1, self.frames * node.rate)
-        halo = context.halo[node]
-        return max(1, min(self.frames * node.rate, self.wanted * node.rate + halo.stop - halo.start))
-
 
 def round_up(count: int) -> int:
     """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24 and so on."""
     step = 1 << max(0, count.bit_length() - 2)
     return -(-count // step) * step
+
+
+def round_down(count: int) -> int:
+    """To a number that `round_up` gives."""
+    step = 1 << max(0, count.bit_length() - 2)
+    return count // step * step
 
 
 def room(frames: int, longest: int, context: Context) -> int:
@@ -61,3 +61,16 @@ def fill_chunks(pieces: Sequence[Piece], context: Context, capacity: int) -> Ite
         chunk.append(piece)
         used += room(piece.frames, chunk[0].frames, context)
     yield chunk
+
+
+def fill_stream_chunks(
+    pieces: Sequence[Piece], context: Context, seats: Callable[[int], int]
+) -> Iterator[tuple[Shape, list[Piece]]]:
+    """Longest first again. A chunk has `seats(frames)` for pieces with so many new frames."""
+    waiting = sorted(pieces, key=context.new_frames, reverse=True)
+    while waiting:
+        frames = round_up(context.new_frames(waiting[0]))
+        alike = bisect_right(waiting, -frames / 4, key=lambda piece: -context.new_frames(piece))
+        count = min(alike, seats(frames))
+        yield Shape(frames, frames, round_up(count), streamed=True), waiting[:count]
+        del waiting[:count]

@@ -4,16 +4,19 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
+from operator import le
 
 from vocoder.errors import DeviceError, OutOfDeviceMemory
 from vocoder.executors.executor import Executor, Precision
 from vocoder.executors.vulkan import pace
-from vocoder.executors.vulkan.chunks import Shape, fill_chunks, room, round_up
+from vocoder.executors.vulkan.chunks import Shape, fill_chunks, fill_stream_chunks, room, round_down, round_up
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.kernels import fusions
 from vocoder.executors.vulkan.kernels.attention import KEY_UNIT, block_queries, padded_keys
-from vocoder.executors.vulkan.kernels.kernel import Target
+from vocoder.executors.vulkan.kernels.kernel import MAX_PIECES, Target
 from vocoder.executors.vulkan.kernels.transfer import ending_on_host
+from vocoder.executors.vulkan.layout import Sizes, StreamLayout
 from vocoder.executors.vulkan.program import Program
 from vocoder.executors.vulkan.shader import Shader
 from vocoder.executors.vulkan.workspace import Workspace
@@ -50,6 +53,9 @@ class VulkanExecutor(Executor):
         with gpu.temporaries() as stack:
             self.program = Program(gpu, self.graph, self.context, target, submission_flops, stack)
             self.chunk_frames = self._full_chunk = self.fit_chunk(self._affordable_frames())
+            self._stream_sizes = cache(
+                lambda *shape, own=self.program.lowered: StreamLayout(own, *shape).sizes
+            )
             self.shaders_by_length = self._compile()
             self._owned = stack.pop_all()
 
@@ -70,29 +76,42 @@ class VulkanExecutor(Executor):
                 self.chunk_frames, self._short_until = smaller, time.monotonic() + SHORTAGE_SECONDS
 
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
-        idle, busy = self.workspace_for(pieces).slots
+        streamed, plain = self._with_states(pieces), pieces
+        chunks: list[tuple[Shape, list[Piece]]] = []
+        if streamed:
+            plain = [piece for piece in pieces if not piece.next_state]
+            chunks += fill_stream_chunks(streamed, self.context, self._seats)
+        sizes = [self._stream_sizes(shape.frames, shape.pieces) for shape, _ in chunks]
+        if plain:
+            chunks += (
+                (Shape.of(c, self.context), c) for c in fill_chunks(plain, self.context, self._shared_frames)
+            )
+        idle, busy = self.workspace_for(plain, sizes).slots
         failed = []
         try:
-            for chunk in fill_chunks(pieces, self.context, self._shared_frames):
-                idle.start(chunk)
+            for shape, chunk in chunks:
+                idle.start(chunk, shape)
                 failed += busy.finish()
                 idle, busy = busy, idle
             failed += busy.finish()
         except BaseException:
             self._drop_workspace()  # an interrupted slot is in no state to be used again
             raise
+        for piece in failed:
+            piece.streamed, piece.next_state = False, None
         return failed
+
+    @property
+    def max_streams(self) -> int | None:
+        return self.program.states.limit or None
 
     def dispatches(self, features: Features) -> Counter[Node]:
         chunk = [next(self.context.cut(self.whole(features), self.chunk_frames))]
-        shape, capacity = Shape.of(chunk, self.context), self.workspace_for(chunk).capacity
-        return Counter(
-            node
-            for one_pass in self.program.passes(list(self.program.kernels), shape, capacity)
-            for node, _ in one_pass
-        )
+        shape, layout = Shape.of(chunk, self.context), self.workspace_for(chunk).layout
+        passes = self.program.passes(list(self.program.kernels), shape, layout)
+        return Counter(node for one_pass in passes for node, _ in one_pass)
 
-    def workspace_for(self, pieces: Sequence[Piece]) -> Workspace:
+    def workspace_for(self, pieces: Sequence[Piece], streams: Sequence[Sizes] = ()) -> Workspace:
         """Grows with the jobs, up to one chunk."""
         lengths = [piece.frames for piece in pieces]
         longest = max(lengths, default=0)
@@ -100,13 +119,17 @@ class VulkanExecutor(Executor):
         if len(pieces) > 1:
             together = sum(room(frames, longest, self.context) for frames in lengths)
             needed = max(needed, min(together, self._shared_frames))
-        needed = min(needed, self.chunk_frames)
-        if not self._workspace or self._workspace.capacity < needed:
-            self._drop_workspace()
-            capacity = min(round_up(max(needed, 64)), self.chunk_frames)
-            self._workspace = Workspace(
-                self.program, capacity if self.context.divisible else padded_keys(capacity)
-            )
+        needed, old = min(needed, self.chunk_frames), self._workspace
+        if old and old.layout.capacity >= needed and all(all(map(le, own, old.sizes)) for own in streams):
+            return old
+        if old and self._short_until == math.inf:  # or clips and streams would shrink it for each other
+            needed, streams = max(needed, old.layout.capacity), [*streams, old.sizes]
+        self._drop_workspace()
+        capacity = min(round_up(max(needed, 64)), self.chunk_frames)
+        least = Sizes(*map(max, zip(Sizes(), *streams, strict=True)))
+        self._workspace = Workspace(
+            self.program, capacity if self.context.divisible else padded_keys(capacity), least
+        )
         return self._workspace
 
     def lengths_to_compile(self) -> list[int]:
@@ -124,9 +147,34 @@ class VulkanExecutor(Executor):
             return self.chunk_frames
         return min(self.chunk_frames, 2 * block_queries(self.gpu.capabilities))
 
+    def _with_states(self, pieces: list[Piece]) -> list[Piece]:
+        """The pieces that compute only their new rows. Any other needs its whole context."""
+        context, suitable = self.context, []
+        for piece in pieces:
+            piece.next_state = None
+            if (
+                piece.streamed
+                and piece.start + len(piece.out) + context.lookahead <= piece.frames * context.output.rate
+            ):
+                suitable.append(piece)
+        if not (suitable and (states := self.program.states).limit):
+            return []
+        before = states.descriptors
+        states.admit(suitable)
+        for slot in self._workspace.slots if self._workspace and states.descriptors is not before else ():
+            slot.forget_recorded()
+        return [piece for piece in suitable if piece.next_state]
+
+    def _seats(self, frames: int) -> int:
+        """How many streams with so many new frames fit a chunk."""
+        by_memory = self.chunk_frames * self.program.frame_sizes.arena // self._stream_sizes(frames, 1).arena
+        return round_down(max(min(by_memory, self.chunk_frames // frames, MAX_PIECES), 1))
+
     def _affordable_frames(self) -> int:
-        device, program, graph, output = self.gpu.capabilities, self.program, self.graph, self.graph.output
-        frame_bytes = max(program.plan.size, 8 * (program.input_words + output.rate * output.channels))
+        device, program, graph = self.gpu.capabilities, self.program, self.graph
+        frame_bytes = max(
+            program.frame_sizes.arena, 2 * (program.frame_sizes.inputs + program.frame_sizes.outputs)
+        )
         if not self.context.divisible:
             most_bytes = min(device.max_storage_range, device.max_allocation, device.memory // 4)
             return most_bytes // frame_bytes // KEY_UNIT * KEY_UNIT
@@ -141,10 +189,14 @@ class VulkanExecutor(Executor):
 
         A convolution whose shader turns out to spill takes a lighter tile in the next round.
         """
-        lengths, pipelines = self.lengths_to_compile(), self.gpu.pipelines
+        lengths, pipelines, layout = (
+            self.lengths_to_compile(),
+            self.gpu.pipelines,
+            self.program.layout(KEY_UNIT),
+        )
         while True:
             spilling = len(pipelines.spilling)
-            shaders = {frames: self.program.shaders(Shape(frames, frames, 1), KEY_UNIT) for frames in lengths}
+            shaders = {frames: self.program.shaders(Shape(frames, frames, 1), layout) for frames in lengths}
             pipelines.compile(set().union(*shaders.values()))
             if len(pipelines.spilling) == spilling:
                 return shaders

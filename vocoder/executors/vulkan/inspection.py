@@ -24,7 +24,7 @@ def run_each_way(executor: VulkanExecutor, features: Features) -> list[Floats]:
     """A short clip's output, once for each set of shaders that a clip of some length would get."""
     piece, compiled = executor.whole(features), executor.shaders_by_length
     own = Shape.of([piece], executor.context)
-    shapes, seen = [own], executor.program.shaders(own, executor.workspace_for([piece]).capacity)
+    shapes, seen = [own], executor.program.shaders(own, executor.workspace_for([piece]).layout)
     for frames in sorted(compiled, key=lambda frames: abs(frames - own.frames)):
         if not compiled[frames] <= seen:
             seen |= compiled[frames]
@@ -58,9 +58,9 @@ def run_guarded(executor: VulkanExecutor, piece: Piece) -> int:
         commands.barrier(before="copy")
     _run(executor, piece, program.levels, Shape.of([piece], executor.context))
     changed = _download(gpu, workspace.arena, range(workspace.arena.size)) != 0xFF
-    for node in program.plan.offsets:
+    for node in workspace.layout.plan.offsets:
         if node is not executor.graph.output:
-            for extent in (_extent(workspace, node, piece), program.scratch(node, workspace.capacity)):
+            for extent in (_extent(workspace, node, piece), workspace.layout.scratch(node)):
                 changed[extent.start : extent.stop] = False
     return int(changed.sum())
 
@@ -70,11 +70,10 @@ def time_steps(executor: VulkanExecutor, piece: Piece, steps: Steps, repeats: in
     slot, seconds = executor.workspace_for([piece]).slots[0], []
     with executor.gpu.temporaries() as stack:
         times = stack.enter_context(closing(Timestamps(executor.gpu.device, len(steps) + 1)))
-        commands = stack.enter_context(
-            closing(slot.record(Shape.of([piece], executor.context), steps, times))
-        )
+        shape = Shape.of([piece], executor.context)
+        recording = stack.enter_context(closing(slot.record(shape, steps, times)))
         for _ in range(repeats):
-            slot.start([piece], commands)
+            slot.start([piece], shape, recording)
             slot.finish()
             seconds.append(times.intervals())
     return np.array(seconds)
@@ -84,15 +83,15 @@ def _run(executor: VulkanExecutor, piece: Piece, steps: Steps, shape: Shape) -> 
     workspace = executor.workspace_for([piece])
     slot = workspace.slots[0]
     with executor.gpu.temporaries() as stack:
-        commands = stack.enter_context(closing(slot.record(shape, steps)))
-        slot.start([piece], commands)
+        recording = stack.enter_context(closing(slot.record(shape, steps)))
+        slot.start([piece], shape, recording)
         slot.finish()
     return workspace
 
 
 def _extent(workspace: Workspace, node: Node, piece: Piece) -> range:
     """The node's bytes in the arena."""
-    start = workspace.capacity * workspace.program.plan.offsets[node]
+    start = workspace.layout.plan.offsets[node]
     return range(start, start + node.rows(piece.frames) * workspace.program.target.row_bytes(node))
 
 

@@ -3,15 +3,18 @@
 import struct
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from itertools import starmap
 
 import numpy as np
 
+from vocoder.common.arrays import Array
 from vocoder.errors import OutOfDeviceMemory
 from vocoder.executors.vulkan.chunks import Shape, round_up
 from vocoder.executors.vulkan.driver.commands import Commands, Timestamps
 from vocoder.executors.vulkan.driver.device import Buffer, Fence
 from vocoder.executors.vulkan.driver.pipelines import WEIGHTS_SET, WORKSPACE_SET, DescriptorSet
-from vocoder.executors.vulkan.kernels.kernel import HOST_HEADER, TABLE_BYTES
+from vocoder.executors.vulkan.kernels.kernel import HOST_HEADER, STATE_TABLE, TABLE_BYTES
+from vocoder.executors.vulkan.layout import Layout, Sizes, StreamLayout
 from vocoder.executors.vulkan.program import Bindings, Program
 from vocoder.graph.context import Piece
 from vocoder.graph.node import Node
@@ -25,15 +28,16 @@ NO_PIECE = PIECE.pack(0, 0, -(1 << 16), 0)
 
 
 class Workspace:
-    """An arena for `capacity` frames, double-buffered: the host fills or empties a slot while one runs."""
+    """An arena and two slots: the host fills or empties one while the other runs."""
 
-    def __init__(self, program: Program, capacity: int) -> None:
-        self.program, self.capacity = program, capacity
-        device = program.gpu.device
-        if capacity * program.plan.size > device.capabilities.max_storage_range:
+    def __init__(self, program: Program, capacity: int, least: Sizes) -> None:
+        """It has room for clips of `capacity` frames, and buffers of `least` for streams."""
+        self.program, self.layout = program, program.layout(capacity)
+        self.sizes, device = Sizes(*map(max, self.layout.sizes, least)), program.gpu.device
+        if self.sizes.arena > device.capabilities.max_storage_range:
             raise OutOfDeviceMemory("the smallest chunk for this model exceeds the GPU's largest buffer")
         with program.gpu.temporaries() as stack:
-            self.arena = stack.enter_context(closing(Buffer(device, capacity * program.plan.size)))
+            self.arena = stack.enter_context(closing(Buffer(device, self.sizes.arena)))
             layouts = program.gpu.pipelines.set_layouts
             self.arena_set = stack.enter_context(
                 closing(DescriptorSet(device, layouts, WEIGHTS_SET, [self.arena]))
@@ -45,58 +49,70 @@ class Workspace:
         self.program.gpu.release(self._owned)
 
 
+class Recording:
+    """A shape's commands, and where they expect a chunk's inputs and leave its output."""
+
+    def __init__(self, commands: Commands, program: Program, layout: Layout, upload: Array) -> None:
+        self.commands, self.layout = commands, layout
+        self.output, self.output_shift = (
+            layout.tensor(program.graph.output),
+            layout.shift(program.graph.output),
+        )
+        self.inputs = []
+        for name, node in program.graph.inputs.items():
+            words = upload.view(np.int32 if node.is_integer else np.float32)[layout.input_offsets[node] :]
+            rows = words[: node.channels * layout.reserved_rows(node)].reshape(node.channels, -1)
+            tensor = layout.tensor(node)
+            self.inputs.append(
+                (name, rows, tensor.rate, tensor.gap, layout.shift(node), layout.halo(node).start)
+            )
+
+    def close(self) -> None:
+        self.commands.close()
+
+
 class Slot:
     def __init__(self, workspace: Workspace, owner: ExitStack) -> None:
         self._workspace, self._program = workspace, workspace.program
-        gpu, graph = self._program.gpu, self._program.graph
-        inputs = workspace.capacity * self._program.input_words
-        outputs = workspace.capacity * graph.output.rate * graph.output.channels
+        gpu, sizes = self._program.gpu, workspace.sizes
         table = owner.enter_context(closing(Buffer(gpu.device, TABLE_BYTES, "upload")))
-        upload = owner.enter_context(closing(Buffer(gpu.device, 4 * inputs, "upload")))
-        download = owner.enter_context(closing(Buffer(gpu.device, HOST_HEADER + 4 * outputs, "host")))
+        upload = owner.enter_context(closing(Buffer(gpu.device, sizes.inputs, "upload")))
+        download = owner.enter_context(closing(Buffer(gpu.device, HOST_HEADER + sizes.outputs, "host")))
         self._fence = owner.enter_context(closing(Fence(gpu.device)))
         buffers = (workspace.arena, table, upload, download)
-        own_set = DescriptorSet(gpu.device, gpu.pipelines.set_layouts, WORKSPACE_SET, buffers)
-        owner.callback(own_set.close)
-        self._bindings = Bindings(workspace.capacity, own_set, workspace.arena_set)
-        self._recorded: dict[Shape, Commands] = {}
-        owner.callback(self._forget_recorded)
+        self._buffers = DescriptorSet(gpu.device, gpu.pipelines.set_layouts, WORKSPACE_SET, buffers)
+        owner.callback(self._buffers.close)
+        self._recorded: dict[Shape, Recording] = {}
+        owner.callback(self.forget_recorded)
 
         # On a few values, NumPy is several times slower than a memoryview.
         self._table, self._failed = table.bytes.data, download.bytes.data[:HOST_HEADER].cast("I")
+        self._states = table.bytes.data[STATE_TABLE:].cast("I")
         self._upload, self._download = upload.bytes, download
-        # For each input: its name, its type, and its first byte and bytes per frame in the upload buffer.
-        self._inputs = [
-            (
-                name,
-                np.int32 if node.is_integer else np.float32,
-                4 * workspace.capacity * self._program.input_offsets[node],
-                4 * node.reserved_rows * node.channels,
-            )
-            for name, node in graph.inputs.items()
-        ]
-        self._outputs = download.bytes[HOST_HEADER:].view(np.float32).reshape(-1, graph.output.channels)
+        channels, values = self._program.graph.output.channels, download.bytes[HOST_HEADER:].view(np.float32)
+        self._outputs = values[: len(values) // channels * channels].reshape(-1, channels)
         self._running: list[tuple[Piece, int]] = []  # each with its first row in the outputs
 
-    def start(self, chunk: Sequence[Piece], commands: Commands | None = None) -> None:
-        context = self._program.context
-        if commands is None:
-            shape = Shape.of(chunk, context)
-            commands = self._recorded.get(shape) or self._remember(shape)
-        base, table = 0, b""
-        for index, piece in enumerate(chunk):
-            wanted = context.wanted_frames(piece)
-            table += PIECE.pack(piece.frames, wanted.start, wanted.stop, base)
-            for name, dtype, start, frame_bytes in self._inputs:
-                values = piece.features[name]
-                np.ndarray(values.shape, dtype, self._upload, start + base * frame_bytes)[...] = values
+    def start(self, chunk: Sequence[Piece], shape: Shape, recording: Recording | None = None) -> None:
+        recording = recording or self._recorded.get(shape) or self._remember(shape)
+        entries, output = recording.layout.table(chunk), recording.output
+        for index, (piece, (_, first, _, base)) in enumerate(zip(chunk, entries, strict=True)):
+            for name, rows, rate, gap, shift, halo in recording.inputs:
+                values, start, at = (
+                    piece.features[name],
+                    max(first * rate + halo, 0),
+                    base * rate + index * gap + shift,
+                )
+                rows[:, at + start : at + values.shape[1]] = values[:, start:]
+            if shape.streamed and piece.next_state:
+                self._states[index] = piece.next_state.values[0].index
             self._failed[index] = 0
-            self._running.append((piece, base * context.output.rate + piece.start))
-            base += piece.frames + context.overhang
-        table += NO_PIECE * (round_up(len(chunk)) - len(chunk))
+            origin = base * output.rate + index * output.gap + recording.output_shift
+            self._running.append((piece, origin + piece.start))
+        table = b"".join(starmap(PIECE.pack, entries)) + NO_PIECE * (round_up(len(chunk)) - len(chunk))
         self._table[: len(table)] = table
         self._download.flush()
-        commands.submit(self._fence)
+        recording.commands.submit(self._fence)
 
     def finish(self) -> list[Piece]:
         """Waits for the chunk, if one is running. Returns its pieces that came out non-finite."""
@@ -113,10 +129,15 @@ class Slot:
 
     def record(
         self, shape: Shape, steps: Sequence[Sequence[Node]], times: Timestamps | None = None
-    ) -> Commands:
+    ) -> Recording:
         """The nodes of each step run together. `times` gets a timestamp around every step."""
         program, workspace = self._program, self._workspace
-        work = [program.passes(step, shape, workspace.capacity) for step in steps]
+        bindings = Bindings(workspace.layout, self._buffers, workspace.arena_set)
+        if shape.streamed:
+            assert program.states.descriptors
+            layout = StreamLayout(program.lowered, shape.frames, shape.pieces)
+            bindings = Bindings(layout, self._buffers, program.states.descriptors)
+        work = program.work(steps, shape, bindings.layout)
         program.gpu.pipelines.compile(
             d.launch.shader for passes in work for one_pass in passes for _, d in one_pass
         )
@@ -132,21 +153,21 @@ class Slot:
                         commands.split()
                         submissions, flops = submissions + 1, 0
                     flops += dispatch.flops
-                    program.record(commands, node, dispatch, shape.pieces, self._bindings)
+                    program.record(commands, node, dispatch, shape.pieces, bindings)
             if times:
                 commands.timestamp(times, index)
         commands.barrier(after="host")
         commands.finish()
         # A long clip that is decoded whole keeps a small GPU busy for minutes.
         self._fence.patience = max(self._fence.patience, submissions * WATCHDOG_SECONDS)
-        return commands
+        return Recording(commands, program, bindings.layout, self._upload)
 
-    def _remember(self, shape: Shape) -> Commands:
+    def _remember(self, shape: Shape) -> Recording:
         if len(self._recorded) == MAX_RECORDED:
-            self._forget_recorded()
+            self.forget_recorded()
         self._recorded[shape] = self.record(shape, self._program.levels)
         return self._recorded[shape]
 
-    def _forget_recorded(self) -> None:
+    def forget_recorded(self) -> None:
         while self._recorded:
             self._recorded.popitem()[1].close()

@@ -23,6 +23,7 @@ from vocoder.executors.vulkan.kernels.kernel import (
     Site,
     Target,
     Tensor,
+    Whole,
     ceil_div,
     spread,
     vec8s,
@@ -177,7 +178,7 @@ def weighted_sum(node: Node, op: WeightedSum, target: Target) -> Kernel:
     shares = node.inputs[1]
     assert shares.fp32
     shader = target.shader("weighted_sum", node)
-    return Kernel(spread(shader, vec8s(node.channels)), (op.heads, shares.channels, shares))
+    return Kernel(spread(shader, vec8s(node.channels)), (op.heads, Whole(shares)))
 
 
 def sliding_attention(node: Node, op: SlidingAttention, target: Target) -> Kernel:

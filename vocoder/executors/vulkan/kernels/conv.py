@@ -35,15 +35,17 @@ from vocoder.graph.stencil import POINTWISE, Stencil
 ABSENT = -1  # as an input's address
 # Weights are scaled to about this size, so that in fp16 they neither overflow nor lose their low halves.
 SCALED_EXPONENT = 13
+PACKED_SHARE = 0.8  # pieces share tiles if they then take at most this share of the positions
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FusedConv(Conv):
-    """Its inputs are the terms of x, then the residual if there is one, and then the gate."""
+    """Its inputs are the terms of x, then the residual if there is one, and then the gate or the scaling."""
 
     terms: int = 1  # x is their sum times `terms_scale`. Only the matrix kernel takes several
     terms_scale: float = 1.0
     before: Snake | None = None  # acts on x
+    modulated: bool = False  # x is scaled and shifted before that, as by `Modulate`
     gated: bool = False  # conv + bias is multiplied by one fp32 channel
     # The activation, a snake, comes after the residual, and the sum before it is stored as scratch.
     keeps_sum: bool = False
@@ -56,6 +58,10 @@ class FusedConv(Conv):
 
     def reads(self, index: int) -> Stencil:
         return self.stencil if index < self.terms else POINTWISE
+
+    def operands(self, node: Node) -> tuple[Node, ...]:
+        """The residual and the gate, as far as there are any."""
+        return node.inputs[self.terms : len(node.inputs) - self.modulated]
 
     def constants(self) -> dict[str, int]:
         return {
@@ -77,10 +83,10 @@ class FusedConv(Conv):
         stencil, slope = self.stencil, self.activation.slope if isinstance(self.activation, Unary) else 1
         factors = map(float, (self.input_slope, slope, 1 / scale, self.terms_scale))
         second, third, *_ = (*node.inputs[1 : self.terms], ABSENT, ABSENT)
-        residual, gate, *_ = (*node.inputs[self.terms :], ABSENT, ABSENT)
+        residual, gate, *_ = (*self.operands(node), ABSENT, ABSENT)
         kept = Scratch(node) if self.keeps_sum else ABSENT
         read = Scratch(node.inputs[self.terms]) if self.residual_kept else residual
-        addresses = (read, gate, second, third, kept)
+        addresses = (read, gate, second, third, kept, *node.inputs[-1:] * self.modulated)
         return (stencil.dilation, stencil.left, stencil.up, stencil.trim, *factors, *addresses)
 
     def parameters(self, node: Node) -> Array:
@@ -98,7 +104,7 @@ def conv(node: Node, plain: Conv, target: Target, scale: float | None = None) ->
     inputs, halves = 8 * vec8s(op.weight.shape[1]), 2 if storage == F32 else 1
     layer = tiles.Layer(stencil.taps, inputs, columns, halves, pairable=storage == F16)
     # Whether there is a residual is decided at run time where that lets two layers share a shader.
-    may_add = len(node.inputs) > op.terms or not (op.activation or stencil.up > 1)
+    may_add = bool(op.operands(node)) or not (op.activation or stencil.up > 1)
     constants = op.constants() | {"TAPS": stencil.taps, "MAY_ADD": may_add}
     scale = scale or (scale_for(op.weight) if (matrices or storage == F16) and not target.half_sums else 1.0)
 
@@ -106,11 +112,13 @@ def conv(node: Node, plain: Conv, target: Target, scale: float | None = None) ->
         variant = (
             "matrix_bfloat16" if storage == BF16 else "matrix_half_sums" if target.half_sums else "matrix"
         )
+        variant = "matrix_modulated" if op.modulated else variant
         choose_tiles: Callable[..., Iterator[tiles.Tile]] = tiling.matrix_tiles
         shader: Callable[..., Shader] = partial(target.product_shader, f"conv_matrix.{variant}", node)
         pack: Callable[[], Array] = partial(in_fragments, op.weight, stencil.up, scale, storage, target)
     else:
-        choose_tiles, shader = tiling.plain_tiles, partial(target.shader, "conv_plain", node)
+        variant = "half_sums" if target.half_sums and storage == F16 else ""
+        choose_tiles, shader = tiling.plain_tiles, partial(target.shader, "conv_plain", node, variant)
         pack = partial(in_rows, op.weight, stencil.up, scale, storage)
 
     def launch(rows: int, pieces: int) -> Launch:
@@ -123,11 +131,32 @@ def conv(node: Node, plain: Conv, target: Target, scale: float | None = None) ->
             for tile in choose_tiles(layer, steps, pieces, target)
         )
 
+    def stream_launch(rows: int, pieces: int) -> Launch:
+        """As conv_packed.glsl has it, where that saves enough positions."""
+        steps = ceil_div(rows - 1, stencil.up) + 1
+        run = ceil_div(steps, stencil.dilation) + stencil.taps - 1
+        total, apart = (
+            pieces * stencil.dilation * run,
+            next(choose_tiles(layer, steps, pieces, target)).positions,
+        )
+        if pieces == 1 or total > PACKED_SHARE * pieces * apart * tiles_down(steps, apart, stencil.dilation):
+            return launch(rows, pieces)
+        return target.first_without_spills(
+            Launch(
+                target.product_shader("conv_matrix.matrix_packed", node, **constants | tile.constants(layer)),
+                ceil_div(total, tile.positions) * ceil_div(columns, tile.columns),
+                (run, total - 1),
+                packed=True,
+            )
+            for tile in choose_tiles(layer, total, 1, target)
+        )
+
     return Kernel(
         launch,
         op.arguments(node, scale),
         lambda: joined(op.parameters(node), pack()),
         scratch_bytes=op.keeps_sum * target.frame_bytes(node),
+        stream_launch=stream_launch if variant == "matrix" else None,
     )
 
 

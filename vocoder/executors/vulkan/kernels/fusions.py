@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from vocoder.executors.vulkan.kernels.conv import FusedConv
-from vocoder.executors.vulkan.kernels.kernel import F16, Target
+from vocoder.executors.vulkan.kernels.kernel import BF16, F16, Target
 from vocoder.executors.vulkan.kernels.polar_fft import PolarFft, radices
 from vocoder.executors.vulkan.kernels.residual_unit import ResidualUnit
 from vocoder.executors.vulkan.kernels.tiling import unit_pays
@@ -17,6 +17,7 @@ from vocoder.graph.ops import (
     Constant,
     Conv,
     DepthwiseConv,
+    Modulate,
     Noise,
     ScaledSum,
     Snake,
@@ -37,6 +38,7 @@ def rules(target: Target) -> list[Rule]:
     firsts = snake.into(Conv, "first"), x.into(Conv, "first"), x.into(DepthwiseConv, "first")
     sums = x.into(ScaledSum, "total", tensor("b")), x.into(ScaledSum, "total", tensor("b"), tensor("c"))
     totals = x.into(Conv, "total"), x.into(Conv, "total", residual)
+    modulated = x.into(Modulate, "modulated", tensor("scaling"))
     units = (
         total.into(Snake, "snake").into(Conv, "first").into(Conv, None, tensor("total")) for total in totals
     )
@@ -50,6 +52,10 @@ def rules(target: Target) -> list[Rule]:
         *(Rule("kept residual", unit, _kept_residual) for unit in units),
         Rule("noise gate", tensor("keys").into(Noise, None, residual, x.into(Conv, "depth")), _noise_gate),
         Rule("conv to host", x.into(Conv, "last").into(StoreOutput), partial(_conv_to_host, target)),
+        *(
+            Rule("modulated input", modulated.into(Conv, None, *rest), partial(_modulated_input, target))
+            for rest in ((), (residual,))
+        ),
         *(Rule("input sum", total.into(Conv), partial(_input_sum, target)) for total in sums),
     ]
 
@@ -142,6 +148,32 @@ def _input_sum(target: Target, root: Node, total: Node, **terms: Node) -> Node |
     if not suits or op.weight.shape[2] > MAX_SUM_COLUMNS:
         return None
     return replace(root, op=replace(op, terms=len(terms), terms_scale=total.op.scale), inputs=total.inputs)
+
+
+def _modulated_input(
+    target: Target, root: Node, x: Node, modulated: Node, scaling: Node, **_: Node
+) -> Node | None:
+    """A convolution applies a norm's scale and shift, and the activation after them, as it reads."""
+    assert isinstance(modulated.op, Modulate)
+    op, activation, storage = _conv(root), modulated.op.activation, target.storage(x)
+    suits = (
+        storage != BF16 and target.matrices_for(storage) and not target.half_sums and x.fp32 == modulated.fp32
+    )
+    if (
+        not suits
+        or op.stencil.edge != "zero"
+        or op.before
+        or op.input_slope != 1
+        or isinstance(op, ResidualUnit)
+    ):
+        return None
+    if isinstance(activation, Snake):
+        op = replace(op, before=activation)
+    elif activation:
+        if activation.kind != "leaky" or abs(activation.slope) > 1:
+            return None
+        op = replace(op, input_slope=activation.slope)
+    return replace(root, op=replace(op, modulated=True), inputs=(x, *root.inputs[1:], scaling))
 
 
 def _conv(node: Node) -> FusedConv:

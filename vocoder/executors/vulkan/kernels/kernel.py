@@ -13,7 +13,8 @@ from vocoder.executors.vulkan.shader import Shader
 from vocoder.graph.node import Node
 
 MAX_PIECES = 256
-TABLE_BYTES = 16 * MAX_PIECES
+STATE_TABLE = 16 * MAX_PIECES  # where the indices of streams' states follow the pieces
+TABLE_BYTES = STATE_TABLE + 4 * MAX_PIECES
 HOST_HEADER = 4 * MAX_PIECES
 THREADS = 128  # the largest workgroup that every device runs
 
@@ -31,13 +32,26 @@ class Scratch(NamedTuple):
     node: Node
 
 
-Argument = int | float | Node | Scratch  # the last two stand for their addresses
+class Rows(NamedTuple):
+    """How many rows a node's memory has room for."""
+
+    node: Node
+
+
+class Whole(NamedTuple):
+    """A node as a `Tensor`."""
+
+    node: Node
+
+
+Argument = int | float | Node | Scratch | Rows | Whole  # a node and its scratch stand for their addresses
 
 
 class Launch(NamedTuple):
     shader: Shader
     groups: int  # per piece
     arguments: tuple[int, ...] = ()  # that depend on the length, and follow the kernel's own
+    packed: bool = False  # its groups serve all pieces
 
 
 @dataclass(frozen=True)
@@ -48,6 +62,7 @@ class Kernel:
     arguments: tuple[Argument, ...] = ()
     weights: Callable[[], Array] | None = None  # called once, on a worker thread
     scratch_bytes: int = 0  # per frame of capacity
+    stream_launch: Callable[[int, int], Launch] | None = None  # if streams' short pieces need their own
 
     def specialised(self, **constants: int) -> "Kernel":
         """With further constants in whichever shader it launches."""
@@ -68,7 +83,9 @@ class Target:
     capabilities: Capabilities
     precision: Precision
     fragment_order: Array | None = None  # None where matrices are not to be used
-    half_sums: bool = False  # fp16 sums in the matrix kernel: for comparing and timing, never for decoding
+    half_sums: bool = (
+        False  # in convolutions. With matrices that is for comparing and timing, never for decoding
+    )
     spilling: Set[Shader] = frozenset()  # by the driver's report. It grows as shaders are compiled
 
     @property
@@ -106,8 +123,8 @@ class Target:
         types = {"X_TYPE": self.storage(x), "Y_TYPE": self.storage(node)}
         return types | {"THREADS": THREADS, "EDGE": edge, "EXACT_SINE": self.capabilities.exact_sine}
 
-    def shader(self, kernel: str, node: Node, **constants: int) -> Shader:
-        variant = "float16" if self.capabilities.float16 else "portable"
+    def shader(self, kernel: str, node: Node, variant: str = "", /, **constants: int) -> Shader:
+        variant = variant or ("float16" if self.capabilities.float16 else "portable")
         return Shader(f"{kernel}.{variant}", tuple((self.constants(node) | constants).items()))
 
     def product_shader(self, module: str, node: Node, **constants: int) -> Shader:
@@ -161,10 +178,14 @@ class Tensor(NamedTuple):
     rate: int
     extra: int
     channels: int
+    gap: int = 0
 
 
 class ArenaWeights(NamedTuple):
-    """Weights that an earlier dispatch made for each piece. Both fields are in 16-byte units."""
+    """Weights that an earlier dispatch made for each piece, or a part of its stream's state.
+
+    Both fields are in 16-byte units.
+    """
 
     at: int
     stride: int

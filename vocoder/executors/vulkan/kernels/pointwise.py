@@ -8,6 +8,7 @@ from vocoder.executors.vulkan.kernels.kernel import (
     OPERATORS,
     Kernel,
     Target,
+    Whole,
     padded,
     spread,
     vec8s,
@@ -40,7 +41,7 @@ def binary(node: Node, op: Binary, target: Target) -> Kernel:
     values = [source.op.value for source in node.inputs if isinstance(source.op, Constant)]
     return Kernel(
         spread(shader, vec8s(node.channels)),
-        (other, other.reserved_rows, other.extra, other.channels),
+        (Whole(other),),
         (lambda: padded(values[0], len(values[0]))) if values else None,
     )
 

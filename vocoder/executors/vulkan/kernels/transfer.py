@@ -1,6 +1,6 @@
 """Kernels that read the host's upload buffer, or write its download buffer."""
 
-from vocoder.executors.vulkan.kernels.kernel import Kernel, Target, spread, vec8s
+from vocoder.executors.vulkan.kernels.kernel import Kernel, Rows, Target, spread, vec8s
 from vocoder.graph.node import Graph, Node
 from vocoder.graph.ops import Input, Lookup, Noise, Op
 
@@ -14,7 +14,7 @@ def ending_on_host(graph: Graph) -> Graph:
 
 
 def load_input(node: Node, op: Input, target: Target) -> Kernel:
-    return Kernel(spread(target.shader("load_input", node, PER_CLIP=node.per_clip), vec8s(node.channels)))
+    return Kernel(spread(target.shader("load_input", node), vec8s(node.channels)), (Rows(node),))
 
 
 def store_output(node: Node, op: StoreOutput, target: Target) -> Kernel:
@@ -25,10 +25,10 @@ def lookup(node: Node, op: Lookup, target: Target) -> Kernel:
     codebooks, size, width = op.table.shape
     shader = target.shader("lookup", node, SUMMED=op.summed, CODEBOOKS=codebooks)
     launch = spread(shader, 4 * vec8s(node.channels))
-    return Kernel(launch, (size, width), op.table.ravel)
+    return Kernel(launch, (Rows(node.inputs[0]), size, width), op.table.ravel)
 
 
 def noise(node: Node, op: Noise, target: Target) -> Kernel:
     terms = node.inputs[1:]
     shader = target.shader("noise", node, ADDS=bool(terms))
-    return Kernel(spread(shader, vec8s(node.channels)), (op.stream, *terms))
+    return Kernel(spread(shader, vec8s(node.channels)), (Rows(node.inputs[0]), op.stream, *terms))
