@@ -154,7 +154,6 @@ class Graph:
             raise GraphError("Two inputs of a graph have the same name.")
         if output.per_clip or output.is_integer or not self.inputs:
             raise GraphError("A graph's output must be floats that follow the frames of an input.")
-        self._vectors = {name for name, node in self.inputs.items() if node.per_clip}
         self._clock = min((node.rate, name) for name, node in self.inputs.items() if not node.per_clip)
 
     def frames(self, features: Features) -> int:
@@ -172,10 +171,8 @@ class Graph:
 
     def joined(self, first: Features, second: Features) -> Features:
         """The frames of both, with the per-clip vectors of the second."""
-        return {
-            name: x.copy() if name in self._vectors else np.concatenate((first[name], x), 1)
-            for name, x in second.items()
-        }
+        vectors = {name for name, x in self.inputs.items() if x.per_clip}
+        return {name: x if name in vectors else np.hstack([first[name], x]) for name, x in second.items()}
 
     @cached_property
     def uses(self) -> Counter[Node]:

@@ -10,13 +10,14 @@ import numpy as np
 from vocoder.common.arrays import Floats
 from vocoder.errors import VocoderError
 from vocoder.graph.context import Piece, State
-from vocoder.graph.node import Features
+from vocoder.graph.node import Features, Graph
 from vocoder.inputs.kind import Feed
 from vocoder.runtime.engine import Engine
 
 FADE = 64  # samples, over which a stream with a short look-ahead passes from one push's audio to the next's
 # A push of this many times a model's context gains too little from state to give up the CPU's groups.
 MAX_STATE_CONTEXTS = 8
+SPARE_FRAMES = 64  # that a stream can take before its held frames move
 
 
 class Step(NamedTuple):
@@ -50,6 +51,46 @@ class FeatureStream(ABC):
         return step.finish()
 
 
+class HeldFrames:
+    """A stream's latest frames, with room behind them. Copying them all would be a third of a short push."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._arrays: Features = {}
+        self._start = self._stop = self._size = 0
+
+    def followed_by(self, features: Features | None) -> tuple[Features, int]:
+        """Views of the held frames and these, and their number. Only `keep` changes which are held."""
+        graph, stop = self._graph, self._stop
+        if features:
+            new = graph.frames(features)
+            if self._stop + new > self._size or not self._arrays:
+                self._move(features, new)
+            stop = self._stop + new
+            for name, x in graph.inputs.items():
+                self._arrays[name][:, self._stop * x.rate : stop * x.rate + x.extra] = features[name]
+        return graph.part(self._arrays, self._start, stop), stop - self._start
+
+    def keep(self, start: int, stop: int) -> None:
+        """Counted in the latest `followed_by`."""
+        self._start, self._stop = self._start + start, self._start + stop
+        if self._start > 4 * SPARE_FRAMES:  # which frees a long push
+            self._move(self._arrays, 0)
+
+    def _move(self, like: Features, new: int) -> None:
+        graph, count = self._graph, self._stop - self._start
+        held, size = (
+            self._arrays and graph.part(self._arrays, self._start, self._stop),
+            count + new + SPARE_FRAMES,
+        )
+        arrays = {
+            name: np.empty((x.channels, x.rows(size)), like[name].dtype) for name, x in graph.inputs.items()
+        }
+        for name, values in held.items():
+            arrays[name][:, : values.shape[1]] = values
+        self._arrays, self._start, self._stop, self._size = arrays, 0, count, size
+
+
 class GraphStream(FeatureStream):
     """Takes the graph's own inputs."""
 
@@ -62,18 +103,15 @@ class GraphStream(FeatureStream):
         )
         self._fade = FADE * (self.lookahead < exact)
         self._longest = MAX_STATE_CONTEXTS * self._context.margin
-        self._held: Features = {}  # the frames that are still context
+        self._held = HeldFrames(self._graph)  # those that are still context
         self._dropped = 0  # frames before those
         self._state: State | None = None
         self._returned = 0  # samples
         self._ahead = np.empty((0, self._graph.output.channels), np.float32)  # a guess at the next samples
 
     def prepare(self, features: Features | None, last: bool = False) -> Step:
-        context, graph, held = self._context, self._graph, self._held
-        if features:
-            features = {name: features[name] for name in graph.inputs}
-            held = graph.joined(held, features) if held else _copied(features)
-        count, rate = graph.frames(held), graph.output.rate
+        context, graph, rate = self._context, self._graph, self._graph.output.rate
+        held, count = self._held.followed_by(features)
         frames, start = self._dropped + count, self._returned - self._dropped * rate
         if last:
             until = ready = context.output_rows(frames)
@@ -95,16 +133,11 @@ class GraphStream(FeatureStream):
         frames, rate = self._dropped + count, context.output.rate
         exact = min(self._returned, frames * rate - context.lookahead)
         spent = context.origin(exact // rate - self._dropped, count)
-        held = self._graph.part(piece.features, spent, count)
-        self._held = _copied(held) if 2 * spent > count else held  # a view keeps a long push in memory
+        self._held.keep(spent, count)
         state = piece.next_state or (piece.state if frames == self.frames else None)
         self._state = State(state.owner, state.values, count - spent) if state and not last else None
         self.frames, self._dropped = frames, self._dropped + spent
         return audio
-
-
-def _copied(features: Features) -> Features:
-    return {name: x.copy() for name, x in features.items()}
 
 
 class Stream:
