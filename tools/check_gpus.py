@@ -25,6 +25,8 @@ from vocoder.executors.vulkan.shader import MODULES
 TOOLS = Path(__file__).resolve().parent
 MODELS = ["bigvgan_v2_24khz_100band_256x", "hifigan_v1", "vocos-mel-24khz", "dac_44khz"]
 OTHER_FAMILIES = ["snac_24khz", "vocos-encodec-24khz", "wavtokenizer-large-speech-75token"]
+OTHER_FAMILIES += ["kokoro-82m", "chatterbox-hift", "xtts-v2", "index-tts", "stable-audio-open-1.0-vae"]
+OTHER_FAMILIES += ["mimi", "qwen3-tts-tokenizer-12hz"]
 
 
 def spills(options: argparse.Namespace, scratch: Path) -> bool:
@@ -89,7 +91,9 @@ def main() -> None:
     parser.add_argument("checks", nargs="+", choices=checks)
     parser.add_argument("--device", action="append", choices=fakes.FAKES, help="Default: all.")
     parser.add_argument("--model", action="append", help="A catalog name. Default: one of each family.")
-    parser.add_argument("--every-length", action="store_true", help="Also compile short clips' shaders.")
+    parser.add_argument(
+        "--every-length", action="store_true", help="Also compile short clips' and streams' shaders."
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if failed := [name for name in options.checks if not checks[name](options, Path(scratch))]:

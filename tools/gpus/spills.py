@@ -13,6 +13,7 @@ from vocoder.executors.vulkan import pace
 from vocoder.executors.vulkan.chunks import Shape
 from vocoder.executors.vulkan.executor import VulkanExecutor
 from vocoder.executors.vulkan.gpu import Gpu
+from vocoder.executors.vulkan.layout import StreamLayout
 from vocoder.executors.vulkan.shader import Shader
 from vocoder.graph.rules import fuse
 from vocoder.loading.definition import ModelSource
@@ -43,6 +44,10 @@ def check(gpu: Gpu, device: str, model: str, every_length: bool) -> bool:
         kind = VulkanExecutor if every_length else LongClipOnly
         with closing(kind(graph, gpu, precision, submission_flops=work)) as executor:
             flops = flops_by_shader(executor, min(LONG_CLIP, max(executor.shaders_by_length)))
+            if every_length and executor.context.divisible:
+                shape, program = Shape(16, 16, 64, streamed=True), executor.program
+                levels = program.work(program.levels, shape, StreamLayout(program.lowered, 16, 64))
+                gpu.pipelines.compile(d.launch.shader for level in levels for own in level for _, d in own)
         spilling = [shader for shader in flops if shader in gpu.pipelines.spilling]
         share = sum(flops[shader] for shader in spilling) / flops.total()
         print(f"{device:11} {model:33} {precision:5} {share:6.1%} of the arithmetic spills", flush=True)
