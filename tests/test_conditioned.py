@@ -11,8 +11,9 @@ from vocoder import Vocoder, VocoderError
 from vocoder.common.arrays import snr
 from vocoder.graph import layers
 from vocoder.graph.node import Graph, graph_input
-from vocoder.inputs.harmonics import Harmonics, SourcedGraph
+from vocoder.inputs.harmonics import Harmonics, SourcedGraph, polar_stft
 from vocoder.loading.definition import Definition
+from vocoder.runtime.source import with_source
 
 RATE, HOLD = 24_000, 120
 GAINS = np.array([1.0, -0.7, 0.4], np.float32)
@@ -70,6 +71,17 @@ def test_an_interpolated_source_equals_its_formula(source_of):
     mix = sum(gain * np.sin(2 * np.pi * (h + 1) * turns * HOLD / RATE) for h, gain in enumerate(GAINS))
     [audio] = source_of(interpolated=True).decode_features([{"mel": pitch}])
     assert snr(np.tanh(0.1 * mix + 0.1), audio[:, 0]) > 110
+
+
+def test_a_source_can_come_as_its_magnitudes_and_phases(source_of):
+    [samples] = (plain := source_of(interpolated=True, voiced_noise=0.003)).decode_features(
+        [{"mel": glide(40)}]
+    )
+    graph = SourcedGraph(plain._source.graph.output, plain._source.graph.harmonics, stft=(20, 5))
+    made = with_source(graph, {"mel": glide(40), "f0": glide(40)}, 1)["source"]
+    expected = polar_stft(samples.T, 20, 5)
+    ours, theirs = (x[:11] * np.exp(1j * x[11:]) for x in (made, expected))
+    assert np.abs(ours - theirs).max() < 1e-5 and np.array_equal(made[11], expected[11])
 
 
 def test_a_streamed_phase_is_exact_after_an_hour(source_of):

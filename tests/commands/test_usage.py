@@ -19,6 +19,7 @@ from vocoder.inputs.kind import LAYOUTS, MEL_SCALES
     ("line", "message"),
     [
         ("decode", "Missing argument"),
+        ("decode mistyped -m starter -o audio", "mistyped: there is no such file or folder"),
         ("decode a.npy -m starter --device gpu", "'gpu' is not a device"),
         ("decode a.npy -m starter --precision fp16", "fp16 needs a GPU"),
         ("decode a.npy -m starter --precision fp8", "--precision"),

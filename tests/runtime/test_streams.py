@@ -181,15 +181,17 @@ def test_a_stream_goes_on_when_the_device_changes(model):
     assert snr(model.decode(mel), np.concatenate([*parts, streamed(stream, mel[:, 60:], 20)])) >= 90
 
 
-def test_a_streams_memory_stays_flat(define):
+def test_after_an_hour_a_stream_is_still_exact_in_flat_memory(define):
     with Vocoder.start(lambda: define("oobleck"), "cpu") as model:
-        stream, block, sizes = model.stream(), model.takes.example(20), []
+        stream, block, sizes = model.stream(), model.takes.example(30), []
         tracemalloc.start()
-        for count in (2100, 500):  # Python's own free lists fill first
+        for count in (2100, 500):  # an hour at Stable Audio's frame rate. Python's own free lists fill first
             for _ in range(count):
-                stream.push(block)
+                audio = stream.push(block)
             sizes.append(tracemalloc.get_traced_memory()[0])
         tracemalloc.stop()
+        end = np.concatenate([audio, stream.flush()], axis=1)
+        assert snr(model.decode(np.tile(block, 8))[:, -end.shape[1] :], end) >= 90
     assert sizes[1] - sizes[0] < block.nbytes * 20
 
 

@@ -213,6 +213,7 @@ CASES = (
     Case("adaptive norm", 21, 3, lambda x: _adaptive_instance_norm(x).leaky(0.2), spread=3),
     Case("adaptive norm with a snake", 21, 331, lambda x: _gentle_snake(_adaptive_instance_norm(x), 0)),
     Case("adaptive norm before a convolution", 21, 31, _modulated_conv),
+    Case("magnitudes and phases", 22, 67, layers.polar),
     Case("filter, dilated", 13, 67, lambda x: layers.depthwise_conv(x, weight(13, 1, 7), dilation=3)),
     Case("depthwise convolution", 13, 67, _depthwise_conv),
     *(Case("depthwise convolution with snakes", 37, frames, _snaked_depthwise_conv) for frames in (1, 331)),

@@ -16,6 +16,7 @@ from vocoder.graph.ops import (
     Lookup,
     Noise,
     OverlapAdd,
+    Polar,
     Reduce,
     Rotary,
     Scores,
@@ -138,6 +139,11 @@ def stft(x: Node, window: Floats, hop: int) -> Node:
     basis = np.fft.rfft(np.diag(window.astype(np.float64)), axis=0)[:, None]
     weight = np.concatenate([basis.real, basis.imag]).astype(np.float32)
     return strided_conv(x, weight, hop, len(window) // 2, edge="reflect")
+
+
+def polar(spectrum: Node) -> Node:
+    """From the channels of `stft` to each bin's magnitude, and then each one's phase."""
+    return spectrum.apply(Polar())
 
 
 def inverse_stft(real: Node, imaginary: Node, window: Floats, hop: int, trim: int) -> Node:

@@ -160,6 +160,11 @@ class Noise(Op):
 
 
 @dataclass(frozen=True, eq=False)
+class Polar(Op):
+    """From each bin's real part and then its imaginary part, to its magnitude and then its phase."""
+
+
+@dataclass(frozen=True, eq=False)
 class Rotary(Op):
     """Turns each head's channel i with its channel i + size / 2, by the row's place in its block."""
 

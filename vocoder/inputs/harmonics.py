@@ -50,7 +50,7 @@ class Harmonics:
         angles = np.hstack([centre % 1, before, after]) * (2 * np.pi * voiced)
         return np.vstack([angles.T, level.T], dtype=np.float32)
 
-    def graph(self, hop: int) -> Graph:
+    def samples(self, hop: int) -> Node:
         """From `controls` and the noise's keys to `hop` samples for each frame."""
         count, offsets = len(self.gains), (np.arange(self.hold) + 0.5) / self.hold - 0.5
         controls = graph_input(3 * count + 1, "controls", rate=hop // self.hold)
@@ -65,7 +65,7 @@ class Harmonics:
         )
         mix = layers.conv(waves.unary("sin"), (self.gains * np.float32(self.amplitude)).reshape(1, -1, 1))
         noise = layers.noise(token_input(2, "noise keys"), hop, stream=0)
-        return Graph((mix + self.bias + depth * noise).unary("tanh"))
+        return (mix + self.bias + depth * noise).unary("tanh")
 
 
 class SourcedGraph(Graph):
@@ -83,7 +83,10 @@ class SourcedGraph(Graph):
         With the size and hop of an `stft`, the graph takes the source's magnitudes and phases.
         """
         super().__init__(output)
-        self.harmonics, self.pitch, self.stft = harmonics, pitch, stft
+        source = harmonics.samples(output.rate)
+        if stft:
+            source = layers.polar(layers.stft(source, periodic_hann(stft[0]).astype(np.float32), stft[1]))
+        self.harmonics, self.pitch, self.source = harmonics, pitch, Graph(source)
 
 
 def polar_stft(samples: Floats, size: int, hop: int) -> Floats:

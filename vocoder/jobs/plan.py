@@ -93,6 +93,8 @@ def plan(
     if is_folder and piped:
         raise UsageError(f"{output}: stdin has no name to give its output. Name a file with -o.")
     if not is_folder and single and not is_file:
+        if not Path(str(output)).suffix and not inputs[0].exists():  # a folder would suit this output
+            raise UsageError(f"{inputs[0]}: there is no such file or folder. Check the path.")
         raise UsageError(
             f"{output}: the suffix picks the format. End the name with {' or '.join(naming.writes)}, "
             "or with / for a folder."

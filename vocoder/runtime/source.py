@@ -10,7 +10,7 @@ from vocoder.common.arrays import Array, Floats
 from vocoder.graph.context import Context, Piece
 from vocoder.graph.node import Features, Graph
 from vocoder.graph.rules import fuse
-from vocoder.inputs.harmonics import SourcedGraph, polar_stft
+from vocoder.inputs.harmonics import SourcedGraph
 from vocoder.inputs.kind import require_finite
 from vocoder.inputs.levels import noise_keys
 from vocoder.runtime.engine import Engine
@@ -22,7 +22,7 @@ class SourceMaker:
 
     def __init__(self, graph: SourcedGraph, run: Callable[[Graph, Piece], object]) -> None:
         self.graph, self.run = graph, run
-        self.oscillators = fuse(graph.harmonics.graph(graph.output.rate))[0]
+        self.oscillators = fuse(graph.source)[0]
         self.predictor = graph.pitch and fuse(graph.pitch)[0]
         self.reach = Context(self.predictor).lookahead if self.predictor else 0  # frames, to each side
 
@@ -30,10 +30,7 @@ class SourceMaker:
         if "source" in features:
             return features
         require_finite(features["mel"], name)
-        features = SourceStream(self).advance(features, last=True)
-        if self.graph.stft:
-            return {**features, "source": polar_stft(features["source"], *self.graph.stft)}
-        return features
+        return SourceStream(self).advance(features, last=True)
 
 
 def with_source(graph: Graph, features: Features, threads: int | None) -> Features:
@@ -116,7 +113,8 @@ class SourceStream:
         if begins and harmonics.interpolated:
             before[0] = 0
         controls = harmonics.controls(self._pitch[:count], before, after, phases[:-1])
-        samples = np.empty((count * harmonics.hold, 1), np.float32)
+        output = self._maker.oscillators.output
+        samples = np.empty((output.rows(keys.shape[1]), output.channels), np.float32)
         self._maker.run(
             self._maker.oscillators,
             Piece({"controls": controls, "noise keys": keys}, keys.shape[1], 0, samples),

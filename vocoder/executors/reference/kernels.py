@@ -131,6 +131,13 @@ def _noise(op: ops.Noise, inputs: Clips, rows: range, out: Floats) -> None:
 
 
 @compute.register
+def _polar(op: ops.Polar, inputs: Clips, rows: range, out: Floats) -> None:
+    real, imaginary = map(np.ascontiguousarray, np.hsplit(inputs[0][rows.start : rows.stop], 2))
+    # Adding zero turns -0 into 0, which gives a negative real number the phase pi.
+    out[:] = np.hstack([np.sqrt(real * real + imaginary * imaginary), np.arctan2(imaginary + 0, real)])
+
+
+@compute.register
 def _rotary(op: ops.Rotary, inputs: Clips, rows: range, out: Floats) -> None:
     period, half = op.cos.shape
     places = np.arange(rows.start, rows.stop)[:, None] % period

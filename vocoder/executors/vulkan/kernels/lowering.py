@@ -23,6 +23,7 @@ KERNELS: dict[type[ops.Op], Callable[[Node, Any, Target], Kernel | Routine]] = {
     ops.OverlapAdd: filters.overlap_add,
     ops.Unary: pointwise.unary,
     ops.Binary: pointwise.binary,
+    ops.Polar: pointwise.polar,
     ops.ScaledSum: pointwise.scaled_sum,
     ops.Conv: conv.conv,
     conv.FusedConv: conv.conv,

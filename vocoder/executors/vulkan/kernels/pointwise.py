@@ -14,7 +14,7 @@ from vocoder.executors.vulkan.kernels.kernel import (
     vec8s,
 )
 from vocoder.graph.node import Node
-from vocoder.graph.ops import Binary, Constant, Modulate, ScaledSum, Snake, Unary
+from vocoder.graph.ops import Binary, Constant, Modulate, Polar, ScaledSum, Snake, Unary
 
 
 def unary(node: Node, op: Unary, target: Target) -> Kernel:
@@ -28,6 +28,10 @@ def modulate(node: Node, op: Modulate, target: Target) -> Kernel:
     shader = target.shader("modulate", node, ACTIVATION=ACTIVATIONS.index(kind), SNAKE=bool(snake))
     weights = partial(snake_parameters, snake) if snake else None
     return Kernel(spread(shader, vec8s(node.channels)), (float(slope), node.inputs[1]), weights)
+
+
+def polar(node: Node, op: Polar, target: Target) -> Kernel:
+    return Kernel(spread(target.shader("polar", node), 4 * vec8s(node.channels)))
 
 
 def binary(node: Node, op: Binary, target: Target) -> Kernel:
