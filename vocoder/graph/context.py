@@ -88,6 +88,10 @@ class Context:
                 first[source] = min(first[source], stencil.source(range(row, row + 1)).start)
         return {n: rows for n in self._nodes if (rows := range(first[n], self.settled[n]))}
 
+    def is_settled(self, piece: Piece) -> bool:
+        """Whether no later frame can change the output that the piece asks for."""
+        return piece.start + len(piece.out) <= piece.frames * self.output.rate - self.lookahead
+
     def new_frames(self, piece: Piece) -> int:
         """Of a streamed piece: those that its state does not cover."""
         return piece.frames - (piece.state.frames if piece.state else self.first_frame)

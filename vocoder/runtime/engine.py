@@ -91,10 +91,9 @@ class Engine:
         """Fills each request with finite samples, or raises."""
         context = self.executor.context
         short = context.margin + max(GPU_TURN_FRAMES if self.gpu else CPU_TURN_FRAMES, context.margin)
+        long = self.executor.chunk_frames * (GPU_TURN_CHUNKS if self.gpu else 1)
         try:
-            for part in self._parts(
-                requests, self.executor.chunk_frames * (GPU_TURN_CHUNKS if self.gpu else 1)
-            ):
+            for part in self._parts(requests, long):
                 for turn in self._parts(part, short) if self.streams else [part]:
                     with self._turns.alone():
                         self._run_somewhere(partial(self._run, turn))

@@ -107,8 +107,7 @@ class CpuExecutor(Executor):
                 self.context.wanted_frames(piece),
             )
             if isinstance(program, StreamProgram):
-                settled = piece.frames * self.graph.output.rate - self.context.lookahead
-                seat = seat._replace(state=start, beyond_settled=piece.start + len(piece.out) > settled)
+                seat = seat._replace(state=start, beyond_settled=not self.context.is_settled(piece))
                 if piece.state and piece.state.owner is program:
                     self._state(program, seat)[:] = piece.state.values
                     seat = seat._replace(resumed=piece.state.frames)

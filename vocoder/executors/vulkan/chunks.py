@@ -1,7 +1,6 @@
 """Groups pieces into chunks, each one submission to the GPU."""
 
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -61,16 +60,3 @@ def fill_chunks(pieces: Sequence[Piece], context: Context, capacity: int) -> Ite
         chunk.append(piece)
         used += room(piece.frames, chunk[0].frames, context)
     yield chunk
-
-
-def fill_stream_chunks(
-    pieces: Sequence[Piece], context: Context, seats: Callable[[int], int]
-) -> Iterator[tuple[Shape, list[Piece]]]:
-    """Longest first again. A chunk has `seats(frames)` for pieces with so many new frames."""
-    waiting = sorted(pieces, key=context.new_frames, reverse=True)
-    while waiting:
-        frames = round_up(context.new_frames(waiting[0]))
-        alike = bisect_right(waiting, -frames / 4, key=lambda piece: -context.new_frames(piece))
-        count = min(alike, seats(frames))
-        yield Shape(frames, frames, round_up(count), streamed=True), waiting[:count]
-        del waiting[:count]

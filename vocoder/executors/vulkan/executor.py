@@ -4,19 +4,18 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
 from operator import le
 
 from vocoder.errors import DeviceError, OutOfDeviceMemory
 from vocoder.executors.executor import Executor, Precision
 from vocoder.executors.vulkan import pace
-from vocoder.executors.vulkan.chunks import Shape, fill_chunks, fill_stream_chunks, room, round_down, round_up
+from vocoder.executors.vulkan.chunks import Shape, fill_chunks, room, round_up
 from vocoder.executors.vulkan.gpu import Gpu
 from vocoder.executors.vulkan.kernels import fusions
 from vocoder.executors.vulkan.kernels.attention import KEY_UNIT, block_queries, padded_keys
-from vocoder.executors.vulkan.kernels.kernel import MAX_PIECES, Target
+from vocoder.executors.vulkan.kernels.kernel import Target
 from vocoder.executors.vulkan.kernels.transfer import ending_on_host
-from vocoder.executors.vulkan.layout import Sizes, StreamLayout
+from vocoder.executors.vulkan.layout import Sizes
 from vocoder.executors.vulkan.program import Program
 from vocoder.executors.vulkan.shader import Shader
 from vocoder.executors.vulkan.workspace import Workspace
@@ -53,9 +52,6 @@ class VulkanExecutor(Executor):
         with gpu.temporaries() as stack:
             self.program = Program(gpu, self.graph, self.context, target, submission_flops, stack)
             self.chunk_frames = self._full_chunk = self.fit_chunk(self._affordable_frames())
-            self._stream_sizes = cache(
-                lambda *shape, own=self.program.lowered: StreamLayout(own, *shape).sizes
-            )
             self.shaders_by_length = self._compile()
             self._owned = stack.pop_all()
 
@@ -76,16 +72,13 @@ class VulkanExecutor(Executor):
                 self.chunk_frames, self._short_until = smaller, time.monotonic() + SHORTAGE_SECONDS
 
     def run_pieces(self, pieces: list[Piece]) -> list[Piece]:
-        streamed, plain = self._with_states(pieces), pieces
-        chunks: list[tuple[Shape, list[Piece]]] = []
-        if streamed:
-            plain = [piece for piece in pieces if not piece.next_state]
-            chunks += fill_stream_chunks(streamed, self.context, self._seats)
-        sizes = [self._stream_sizes(shape.frames, shape.pieces) for shape, _ in chunks]
-        if plain:
-            chunks += (
-                (Shape.of(c, self.context), c) for c in fill_chunks(plain, self.context, self._shared_frames)
-            )
+        states = self.program.states
+        streamed = states.admit(pieces)
+        plain = [piece for piece in pieces if not piece.next_state]
+        chunks = list(states.chunks(streamed, self.chunk_frames))
+        sizes = [states.sizes(shape.frames, shape.pieces) for shape, _ in chunks]
+        for chunk in fill_chunks(plain, self.context, self._shared_frames) if plain else ():
+            chunks.append((Shape.of(chunk, self.context), chunk))
         idle, busy = self.workspace_for(plain, sizes).slots
         failed = []
         try:
@@ -147,29 +140,6 @@ class VulkanExecutor(Executor):
             return self.chunk_frames
         return min(self.chunk_frames, 2 * block_queries(self.gpu.capabilities))
 
-    def _with_states(self, pieces: list[Piece]) -> list[Piece]:
-        """The pieces that compute only their new rows. Any other needs its whole context."""
-        context, suitable = self.context, []
-        for piece in pieces:
-            piece.next_state = None
-            if (
-                piece.streamed
-                and piece.start + len(piece.out) + context.lookahead <= piece.frames * context.output.rate
-            ):
-                suitable.append(piece)
-        if not (suitable and (states := self.program.states).limit):
-            return []
-        before = states.descriptors
-        states.admit(suitable)
-        for slot in self._workspace.slots if self._workspace and states.descriptors is not before else ():
-            slot.forget_recorded()
-        return [piece for piece in suitable if piece.next_state]
-
-    def _seats(self, frames: int) -> int:
-        """How many streams with so many new frames fit a chunk."""
-        by_memory = self.chunk_frames * self.program.frame_sizes.arena // self._stream_sizes(frames, 1).arena
-        return round_down(max(min(by_memory, self.chunk_frames // frames, MAX_PIECES), 1))
-
     def _affordable_frames(self) -> int:
         device, program, graph = self.gpu.capabilities, self.program, self.graph
         frame_bytes = max(
@@ -189,11 +159,8 @@ class VulkanExecutor(Executor):
 
         A convolution whose shader turns out to spill takes a lighter tile in the next round.
         """
-        lengths, pipelines, layout = (
-            self.lengths_to_compile(),
-            self.gpu.pipelines,
-            self.program.layout(KEY_UNIT),
-        )
+        lengths, pipelines = self.lengths_to_compile(), self.gpu.pipelines
+        layout = self.program.layout(KEY_UNIT)
         while True:
             spilling = len(pipelines.spilling)
             shaders = {frames: self.program.shaders(Shape(frames, frames, 1), layout) for frames in lengths}

@@ -51,7 +51,7 @@ class Program:
         # Kernels without weights still need a buffer bound.
         packers = {node: k.weights or (lambda: np.zeros(4, np.float32)) for node, k in self.kernels.items()}
         self._weights = upload_weights(gpu, packers, owner)
-        self.states = owner.enter_context(closing(States(gpu, self.lowered)))
+        self.states = owner.enter_context(closing(States(gpu, self.lowered, self.frame_sizes.arena)))
 
     def layout(self, capacity: int) -> Layout:
         return Layout(self.lowered, capacity)

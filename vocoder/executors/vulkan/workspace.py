@@ -82,8 +82,8 @@ class Slot:
         buffers = (workspace.arena, table, upload, download)
         self._buffers = DescriptorSet(gpu.device, gpu.pipelines.set_layouts, WORKSPACE_SET, buffers)
         owner.callback(self._buffers.close)
-        self._recorded: dict[Shape, Recording] = {}
-        owner.callback(self.forget_recorded)
+        self._recorded: dict[object, Recording] = {}
+        owner.callback(self._forget_recorded)
 
         # On a few values, NumPy is several times slower than a memoryview.
         self._table, self._failed = table.bytes.data, download.bytes.data[:HOST_HEADER].cast("I")
@@ -94,7 +94,7 @@ class Slot:
         self._running: list[tuple[Piece, int]] = []  # each with its first row in the outputs
 
     def start(self, chunk: Sequence[Piece], shape: Shape, recording: Recording | None = None) -> None:
-        recording = recording or self._recorded.get(shape) or self._remember(shape)
+        recording = recording or self._recording(shape)
         entries, output = recording.layout.table(chunk), recording.output
         for index, (piece, (_, first, _, base)) in enumerate(zip(chunk, entries, strict=True)):
             for name, rows, rate, gap, shift, halo in recording.inputs:
@@ -162,12 +162,14 @@ class Slot:
         self._fence.patience = max(self._fence.patience, submissions * WATCHDOG_SECONDS)
         return Recording(commands, program, bindings.layout, self._upload)
 
-    def _remember(self, shape: Shape) -> Recording:
-        if len(self._recorded) == MAX_RECORDED:
-            self.forget_recorded()
-        self._recorded[shape] = self.record(shape, self._program.levels)
-        return self._recorded[shape]
+    def _recording(self, shape: Shape) -> Recording:
+        key = shape, shape.streamed and self._program.states.descriptors
+        if key not in self._recorded:
+            if len(self._recorded) == MAX_RECORDED:
+                self._forget_recorded()
+            self._recorded[key] = self.record(shape, self._program.levels)
+        return self._recorded[key]
 
-    def forget_recorded(self) -> None:
+    def _forget_recorded(self) -> None:
         while self._recorded:
             self._recorded.popitem()[1].close()

@@ -135,10 +135,8 @@ def conv(node: Node, plain: Conv, target: Target, scale: float | None = None) ->
         """As conv_packed.glsl has it, where that saves enough positions."""
         steps = ceil_div(rows - 1, stencil.up) + 1
         run = ceil_div(steps, stencil.dilation) + stencil.taps - 1
-        total, apart = (
-            pieces * stencil.dilation * run,
-            next(choose_tiles(layer, steps, pieces, target)).positions,
-        )
+        total = pieces * stencil.dilation * run
+        apart = next(choose_tiles(layer, steps, pieces, target)).positions
         if pieces == 1 or total > PACKED_SHARE * pieces * apart * tiles_down(steps, apart, stencil.dilation):
             return launch(rows, pieces)
         return target.first_without_spills(
