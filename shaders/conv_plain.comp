@@ -17,19 +17,6 @@ layout(constant_id = 16) const bool PAIRED = false;         // Karatsuba's produ
 // Each block is read into registers while the one before it is multiplied. Small register files lack the room.
 layout(constant_id = 17) const bool PREFETCHES = true;
 
-// With HALF_SUMS, a block's products are made and summed in fp16, two at a time, and then carried into fp32.
-#ifdef HALF_SUMS
-#define Factor float16_t
-#define Factors4 f16vec4
-#define Factors8 f16mat2x4
-const uint STAGED_PARTS = 1;
-#else
-#define Factor float
-#define Factors4 vec4
-#define Factors8 Vec8
-const uint STAGED_PARTS = 2;
-#endif
-
 const uint LAYER = THREADS / DEEP, POSITIONS = LAYER / ACROSS * RUN;
 const uint LOADED = (RUN + TAPS + 2) / 4;  // vectors of positions that one run reads
 const uint PITCH = (POSITIONS - RUN) / 4 + LOADED;
@@ -38,17 +25,16 @@ const uint W_PARTS = X_TYPE == F32 ? 2 : 1;  // 16-byte vectors in a vec8 of wei
 const uint W_ROWS = 8 * BLOCK * TAPS, W_SWEEP = THREADS / (W_PARTS * ACROSS);
 const uint W_FETCHES = STAGES_WEIGHTS ? (W_ROWS + W_SWEEP - 1) / W_SWEEP : 1;
 
-shared Factors4 staged[8 * BLOCK * PITCH];                                         // [channel][position]
-shared uvec4 staged_weights[STAGES_WEIGHTS ? W_ROWS * STAGED_PARTS * ACROSS : 1];  // [channel][tap][half][ACROSS]
+shared vec4 staged[8 * BLOCK * PITCH];                                  // [channel][position]
+shared uvec4 staged_weights[STAGES_WEIGHTS ? W_ROWS * 2 * ACROSS : 1];  // [channel][tap][half][ACROSS]
 shared Vec8 partial[DEEP == 1 ? 1 : THREADS];
 
 int first_step;
 uint first_column;
 Stored ahead[4 * FETCHES];
 uvec4 weights_ahead[W_FETCHES];
-Factors8 sums[RUN], common_sums[RUN / 2];
-Vec8 totals[RUN];
-Factors4 loaded[LOADED];
+Vec8 sums[RUN], common_sums[RUN / 2];
+vec4 loaded[LOADED];
 
 uint own_column() { return gl_LocalInvocationID.x % ACROSS; }
 
@@ -82,7 +68,7 @@ void stage_input() {
         [[unroll]] for (uint part = 0; part < 2; part++) {
             mat4 channels = transpose(mat4(rows[0][part], rows[1][part], rows[2][part], rows[3][part]));
             [[unroll]] for (uint c = 0; c < 4; c++) {
-                staged[(8 * (thread % BLOCK) + 4 * part + c) * PITCH + vector] = Factors4(channels[c]);
+                staged[(8 * (thread % BLOCK) + 4 * part + c) * PITCH + vector] = channels[c];
             }
         }
     }
@@ -91,10 +77,10 @@ void stage_input() {
 // 16-bit weights are widened here, once, and not by every invocation that uses them.
 void stage_weights(uint i, uvec4 words) {
     if (W_ROWS % W_SWEEP != 0 && staged_row(i) >= W_ROWS) return;
-    uint at = (STAGED_PARTS * staged_row(i) + staged_part()) * ACROSS + own_column();
+    uint at = (2 * staged_row(i) + staged_part()) * ACROSS + own_column();
     Stored wide = pack(F32, unpack(X_TYPE, Stored(words, words)));
-    staged_weights[at] = STAGED_PARTS == 1 ? words : wide.low;
-    if (X_TYPE != F32 && STAGED_PARTS == 2) staged_weights[at + ACROSS] = wide.high;
+    staged_weights[at] = wide.low;
+    if (X_TYPE != F32) staged_weights[at + ACROSS] = wide.high;
 }
 
 void prefetch(uint first_vec8) {
@@ -115,12 +101,6 @@ void stage(uint first_vec8) {
 }
 
 // `row` counts channels and taps within the block.
-#ifdef HALF_SUMS
-Factors8 load_weights(uint first_vec8, uint row) {
-    uvec4 w = STAGES_WEIGHTS ? staged_weights[row * ACROSS + own_column()] : fetch_weights(first_vec8, row, 0);
-    return Factors8(unpackFloat2x16(w.x), unpackFloat2x16(w.y), unpackFloat2x16(w.z), unpackFloat2x16(w.w));
-}
-#else
 Vec8 load_weights(uint first_vec8, uint row) {
     if (!STAGES_WEIGHTS) {
         return unpack(X_TYPE, Stored(fetch_weights(first_vec8, row, 0), fetch_weights(first_vec8, row, W_PARTS - 1)));
@@ -128,18 +108,17 @@ Vec8 load_weights(uint first_vec8, uint row) {
     uint at = row * 2 * ACROSS + own_column();
     return unpack(F32, Stored(staged_weights[at], staged_weights[at + ACROSS]));
 }
-#endif
 
-Factor input_at(uint position) { return loaded[position / 4][position % 4]; }
+float input_at(uint position) { return loaded[position / 4][position % 4]; }
 
-void multiply(uint tap, Factors8 w) {
+void multiply(uint tap, Vec8 w) {
     [[unroll]] for (uint i = 0; i < RUN; i++) sums[i] += w * input_at(i + tap);
 }
 
-void multiply_paired(uint tap, Factors8 v, Factors8 w) {
-    Factors8 both = v + w;
+void multiply_paired(uint tap, Vec8 v, Vec8 w) {
+    Vec8 both = v + w;
     [[unroll]] for (uint i = 0; i < RUN / 2; i++) {
-        Factor a = input_at(2 * i + tap), b = input_at(2 * i + tap + 1), c = input_at(2 * i + tap + 2);
+        float a = input_at(2 * i + tap), b = input_at(2 * i + tap + 1), c = input_at(2 * i + tap + 2);
         sums[2 * i] += v * (a - b);
         sums[2 * i + 1] += w * (c - b);
         common_sums[i] += both * b;
@@ -159,12 +138,6 @@ void multiply_channel(uint vec8, uint channel, uint first_position) {
     }
 }
 
-void clear_sums() {
-    [[unroll]] for (uint i = 0; i < RUN; i++) sums[i] = common_sums[i / 2] = Factors8(0.0);
-}
-
-Vec8 own_sum(uint i) { return Vec8(PAIRED ? sums[i] + common_sums[i / 2] : sums[i]); }
-
 // Adds up the partial sums of split-K. Only the first LAYER invocations get the total.
 Vec8 summed_in_depth(Vec8 sum) {
     if (DEEP == 1) return sum;
@@ -181,8 +154,7 @@ void main() {
     uint first_position = gl_LocalInvocationID.x % LAYER / ACROSS * RUN;
     uint deep = DEEP == 1 ? 0 : gl_LocalInvocationID.x / LAYER;
 
-    clear_sums();
-    [[unroll]] for (uint i = 0; i < RUN; i++) totals[i] = ZEROS;
+    [[unroll]] for (uint i = 0; i < RUN; i++) sums[i] = common_sums[i / 2] = ZEROS;
     uint vec8 = 0;
     [[dont_unroll]] do {
         stage(vec8);
@@ -191,16 +163,12 @@ void main() {
         [[dont_unroll]] for (uint channel = deep; channel < 8 * BLOCK; channel += DEEP) {
             multiply_channel(vec8, channel, first_position);
         }
-#ifdef HALF_SUMS
-        [[unroll]] for (uint i = 0; i < RUN; i++) totals[i] += own_sum(i);
-        clear_sums();
-#endif
         barrier();
         vec8 += BLOCK;
     } while (vec8 < vec8s(x));
 
     find_column(first_step + int(first_position) * dilation, deep == 0 ? first_column + own_column() : column_vec8s());
     [[unroll]] for (uint i = 0; i < RUN; i++) {
-        finish(i, summed_in_depth(STAGED_PARTS == 1 ? totals[i] : own_sum(i)), fetch_residual(i));
+        finish(i, summed_in_depth(PAIRED ? sums[i] + common_sums[i / 2] : sums[i]), fetch_residual(i));
     }
 }

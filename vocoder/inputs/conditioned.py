@@ -115,10 +115,14 @@ class Conditioned(Mels):
                     f"{name}: `{key}` is {values.dtype} {list(values.shape)}, but must be "
                     f"{what.removeprefix('a vector of ')}, for all clips or for each."
                 )
-            arrays = to_float32(values).reshape(-1, *own).copy()
+            arrays = to_float32(values).reshape(-1, *own)
+            arrays = arrays.copy() if key in self.vectors else arrays  # a stream keeps those
+            # A source is too large for a pass of its own, and a NaN in it reaches the output.
+            checked = options.check_finite or key in self.vectors or not self.signals[key].optional
             for index, item in enumerate(items):
                 item[key] = arrays[index % len(arrays)]
-                require_finite(item[key], f"{name}, `{key}`")
+                if checked:
+                    require_finite(item[key], f"{name}, `{key}`")
         return items
 
 

@@ -211,7 +211,9 @@ class MelFeed:
 
     def convert(self, mel: Floats, first_frame: int) -> Features:
         declared = self._scale not in ("auto", "as-is")
-        if self._check_finite or declared:  # rescaling would hide minus infinity
+        recipe = self._takes.known_recipe if mel.size and self._scale != "as-is" else None
+        # Rescaling would hide minus infinity. `_judge` itself sees every value of a short block.
+        if declared or (self._check_finite and not (recipe and mel.shape[1] < SAMPLE_FRAMES)):
             require_finite(mel, self._name, first_frame)
         if mel.size and declared:
             if self._scale == "linear" and mel.min() < 0:
@@ -219,8 +221,8 @@ class MelFeed:
                     f"{self._name}: it has negative values, so it is not linear. Check --mel-scale."
                 )
             mel = plausibility.rescaled(mel, self._scale, self._takes.recipe)
-        if mel.size and self._scale != "as-is" and self._takes.known_recipe:
-            self._judge(mel, first_frame, self._takes.known_recipe)
+        if recipe:
+            self._judge(mel, first_frame, recipe)
         return {"mel": mel}
 
     def _judge(self, mel: Floats, first_frame: int, recipe: MelRecipe) -> None:

@@ -4,7 +4,7 @@ import os
 import warnings
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import partial
 from numbers import Integral
 from typing import TYPE_CHECKING, get_args
@@ -47,8 +47,8 @@ def check_threads(threads: int | None) -> None:
 
 
 def _require_finite_input(request: Piece) -> None:
-    for values in request.features.values():
-        require_finite(values, request.name)
+    for key, values in request.features.items():
+        require_finite(values, request.name if key == "mel" else f"{request.name}, `{key}`")
 
 
 class Engine:
@@ -115,6 +115,11 @@ class Engine:
                 "Flush or drop one first."
             )
         self.streams.add(stream)
+
+    @property
+    def host_lock(self) -> AbstractContextManager[object]:
+        """Held while a push is checked. Threads that wait here do not fight each other for the GIL."""
+        return self._turns.host_lock
 
     def push(self, pieces: Sequence[Piece]) -> list[Exception | None]:
         """Runs streams' pieces along with those that other threads are waiting on. Each fails alone."""

@@ -1,5 +1,6 @@
 """Checks a GPU against the CPU the first time that it meets a model, and remembers the result."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import cached_property
 from typing import NamedTuple
@@ -101,12 +102,15 @@ class Probe:
     def _snr(self, precision: Precision, fp32_stages: frozenset[int] = frozenset()) -> float:
         """On the worst clip, with the worst of the shaders that the GPU would use."""
         key = f"{self.key} {precision} {sorted(fp32_stages)}"
-        return cached_number(key, lambda: self._measure(self._executor(precision, fp32_stages)))
+        return cached_number(key, lambda: self._measure(precision, fp32_stages))
 
-    def _measure(self, executor: VulkanExecutor) -> float:
+    def _measure(self, precision: Precision, fp32_stages: frozenset[int]) -> float:
+        with ThreadPoolExecutor(1) as pool:  # the CPU decodes while the driver compiles
+            clips = pool.submit(lambda: self._clips)
+            executor = self._executor(precision, fp32_stages)
         return min(
             audible_snr(expected, output)
-            for features, expected in self._clips
+            for features, expected in clips.result()
             for output in run_each_way(executor, features)
         )
 
@@ -124,9 +128,9 @@ class Probe:
 
     @cached_property
     def _clips(self) -> list[tuple[Features, Floats]]:
-        with closing(ReferenceExecutor(self._naive)) as cpu:
+        with closing(ReferenceExecutor(self._naive)) as cpu, ThreadPoolExecutor() as pool:
             pieces = [cpu.whole(features) for features in self._takes.probe_clips(PROBE_FRAMES)]
-            cpu.run(pieces)
+            list(pool.map(lambda piece: cpu.run([piece]), pieces))  # each is too short for many cores
         return [(piece.features, piece.out) for piece in pieces]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vocoder.common.arrays import Floats
+from vocoder.common.arrays import Floats, as_array
 from vocoder.errors import VocoderError
 from vocoder.graph.context import Piece, State
 from vocoder.graph.node import Features, Graph
@@ -35,17 +35,17 @@ class FeatureStream(ABC):
     frames = 0  # pushed so far
 
     def push(self, features: Features) -> Floats:
-        return self._take(self.prepare(features))
+        return self.take(self.prepare(features))
 
     def flush(self) -> Floats:
         if not self.frames:
             return np.empty((0, self.engine.graph.output.channels), np.float32)
-        return self._take(self.prepare(None, last=True))
+        return self.take(self.prepare(None, last=True))
 
     @abstractmethod
     def prepare(self, features: Features | None, last: bool = False) -> Step: ...
 
-    def _take(self, step: Step) -> Floats:
+    def take(self, step: Step) -> Floats:
         if error := self.engine.push([step.piece])[0]:
             raise error
         return step.finish()
@@ -152,7 +152,7 @@ class Stream:
 
     def push(self, mel: object) -> Floats:
         """Takes the next frames, and returns the samples that no later frame can change."""
-        return as_returned(self._stream.push(self._accept(mel)))
+        return as_returned(self._stream.take(self._prepare(mel)))
 
     def flush(self) -> Floats:
         """Ends the clip, and returns the rest of its samples."""
@@ -163,9 +163,12 @@ class Stream:
         self._stream.engine.streams.discard(self)
         return as_returned(rest)
 
-    def _accept(self, mel: object) -> Features:
+    def _prepare(self, mel: object) -> Step:
         self._require_open()
-        return self._feed.accept(mel, self._stream.frames)
+        if hasattr(mel, "detach"):  # a tensor may have to wait for its GPU, which must not hold others up
+            mel = as_array(mel, "input")
+        with self._stream.engine.host_lock:
+            return self._stream.prepare(self._feed.accept(mel, self._stream.frames))
 
     def _require_open(self) -> None:
         if self._ended:
@@ -185,7 +188,7 @@ def push_together(
     steps = {}
     for index, (stream, mel) in enumerate(zip(streams, mels, strict=True)):
         try:
-            steps[index] = stream._stream.prepare(stream._accept(mel))
+            steps[index] = stream._prepare(mel)
         except VocoderError as refusal:
             results[index] = refusal
     for (index, step), error in zip(

@@ -29,7 +29,7 @@ class _Caller:
 
 class Turns:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock, self.host_lock = threading.Lock(), threading.RLock()
         self._line: list[_Caller] = []  # the first one has the device
 
     @property

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import starmap
 
@@ -21,6 +22,7 @@ from vocoder.graph.node import Node
 
 MAX_RECORDED = 64
 PAGE_VALUES = 1024
+COPY_BYTES, COPY_THREADS = 3 << 19, 5  # the least that is worth a thread, and the most threads
 WATCHDOG_SECONDS = 2.0  # the longest that a submission can take before the system resets the GPU
 PIECE = struct.Struct("4i")  # as in shaders/kernel.glsl
 # Commands are recorded for a rounded number of pieces. This entry makes the surplus ones compute no rows.
@@ -42,6 +44,7 @@ class Workspace:
             self.arena_set = stack.enter_context(
                 closing(DescriptorSet(device, layouts, WEIGHTS_SET, [self.arena]))
             )
+            self.copiers = stack.enter_context(ThreadPoolExecutor(COPY_THREADS - 1))
             self.slots = [Slot(self, stack) for _ in range(2)]
             self._owned = stack.pop_all()
 
@@ -103,7 +106,7 @@ class Slot:
                     max(first * rate + halo, 0),
                     base * rate + index * gap + shift,
                 )
-                rows[:, at + start : at + values.shape[1]] = values[:, start:]
+                self._copy(rows[:, at + start : at + values.shape[1]], values[:, start:])
             if shape.streamed and piece.next_state:
                 self._states[index] = piece.next_state.values[0].index
             self._failed[index] = 0
@@ -124,7 +127,7 @@ class Slot:
         self._fence.wait()
         self._download.invalidate()
         for piece, first in running:
-            piece.out[...] = self._outputs[first : first + len(piece.out)]
+            self._copy(piece.out, self._outputs[first : first + len(piece.out)])
         return [piece for index, (piece, _) in enumerate(running) if self._failed[index]]
 
     def record(
@@ -161,6 +164,18 @@ class Slot:
         # A long clip that is decoded whole keeps a small GPU busy for minutes.
         self._fence.patience = max(self._fence.patience, submissions * WATCHDOG_SECONDS)
         return Recording(commands, program, bindings.layout, self._upload)
+
+    def _copy(self, to: Array, values: Array) -> None:
+        """One core moves only a few gigabytes a second across the bus, so a large copy takes several."""
+        if (parts := min(to.nbytes // COPY_BYTES, COPY_THREADS)) < 2:
+            to[...] = values
+            return
+        axis = int(np.argmax(to.shape))
+        own, *others = zip(np.array_split(to, parts, axis), np.array_split(values, parts, axis), strict=True)
+        with ExitStack() as waits:
+            for part in others:
+                waits.callback(self._workspace.copiers.submit(np.copyto, *part, "unsafe").result)
+            np.copyto(*own, "unsafe")
 
     def _recording(self, shape: Shape) -> Recording:
         key = shape, shape.streamed and self._program.states.descriptors

@@ -117,8 +117,7 @@ def conv(node: Node, plain: Conv, target: Target, scale: float | None = None) ->
         shader: Callable[..., Shader] = partial(target.product_shader, f"conv_matrix.{variant}", node)
         pack: Callable[[], Array] = partial(in_fragments, op.weight, stencil.up, scale, storage, target)
     else:
-        variant = "half_sums" if target.half_sums and storage == F16 else ""
-        choose_tiles, shader = tiling.plain_tiles, partial(target.shader, "conv_plain", node, variant)
+        choose_tiles, shader = tiling.plain_tiles, partial(target.shader, "conv_plain", node)
         pack = partial(in_rows, op.weight, stencil.up, scale, storage)
 
     def launch(rows: int, pieces: int) -> Launch:
@@ -154,7 +153,7 @@ def conv(node: Node, plain: Conv, target: Target, scale: float | None = None) ->
         op.arguments(node, scale),
         lambda: joined(op.parameters(node), pack()),
         scratch_bytes=op.keeps_sum * target.frame_bytes(node),
-        stream_launch=stream_launch if variant == "matrix" else None,
+        stream_launch=stream_launch if matrices and variant == "matrix" else None,
     )
 
 

@@ -25,8 +25,8 @@ from vocoder.graph.ops import (
 from vocoder.graph.patterns import Rule, parameter, tensor
 from vocoder.graph.stencil import Stencil
 
-# Every tile of columns repeats the sum of its input, so a wider layer leaves that to a kernel of its own.
-MAX_SUM_COLUMNS = 192
+# Every tile of columns repeats the work on its input, so a wider layer leaves that to a kernel of its own.
+MAX_COLUMNS = 192
 
 
 def rules(target: Target) -> list[Rule]:
@@ -145,7 +145,7 @@ def _input_sum(target: Target, root: Node, total: Node, **terms: Node) -> Node |
     op, storage = _conv(root), target.storage(total)
     assert isinstance(total.op, ScaledSum)
     suits = storage == F16 and target.matrices_for(storage) and op.stencil.edge == "zero"
-    if not suits or op.weight.shape[2] > MAX_SUM_COLUMNS:
+    if not suits or op.weight.shape[2] > MAX_COLUMNS:
         return None
     return replace(root, op=replace(op, terms=len(terms), terms_scale=total.op.scale), inputs=total.inputs)
 
@@ -156,16 +156,9 @@ def _modulated_input(
     """A convolution applies a norm's scale and shift, and the activation after them, as it reads."""
     assert isinstance(modulated.op, Modulate)
     op, activation, storage = _conv(root), modulated.op.activation, target.storage(x)
-    suits = (
-        storage != BF16 and target.matrices_for(storage) and not target.half_sums and x.fp32 == modulated.fp32
-    )
-    if (
-        not suits
-        or op.stencil.edge != "zero"
-        or op.before
-        or op.input_slope != 1
-        or isinstance(op, ResidualUnit)
-    ):
+    suits = storage != BF16 and target.matrices_for(storage) and x.fp32 == modulated.fp32
+    plain = type(op) is FusedConv and op.stencil.edge == "zero" and not op.before and op.input_slope == 1
+    if not (suits and plain) or target.half_sums or op.weight.shape[2] > MAX_COLUMNS:
         return None
     if isinstance(activation, Snake):
         op = replace(op, before=activation)

@@ -83,9 +83,7 @@ class Target:
     capabilities: Capabilities
     precision: Precision
     fragment_order: Array | None = None  # None where matrices are not to be used
-    half_sums: bool = (
-        False  # in convolutions. With matrices that is for comparing and timing, never for decoding
-    )
+    half_sums: bool = False  # fp16 sums in the matrix kernel: for comparing and timing, never for decoding
     spilling: Set[Shader] = frozenset()  # by the driver's report. It grows as shaders are compiled
 
     @property
@@ -123,8 +121,8 @@ class Target:
         types = {"X_TYPE": self.storage(x), "Y_TYPE": self.storage(node)}
         return types | {"THREADS": THREADS, "EDGE": edge, "EXACT_SINE": self.capabilities.exact_sine}
 
-    def shader(self, kernel: str, node: Node, variant: str = "", /, **constants: int) -> Shader:
-        variant = variant or ("float16" if self.capabilities.float16 else "portable")
+    def shader(self, kernel: str, node: Node, **constants: int) -> Shader:
+        variant = "float16" if self.capabilities.float16 else "portable"
         return Shader(f"{kernel}.{variant}", tuple((self.constants(node) | constants).items()))
 
     def product_shader(self, module: str, node: Node, **constants: int) -> Shader:
