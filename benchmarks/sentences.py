@@ -4,6 +4,7 @@ python -m benchmarks.sentences [--kokoro-voices voices.npz]
 """
 
 import argparse
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import median
@@ -31,6 +32,11 @@ def kokoro(model: Kokoro) -> float:
     return len(audio) / rate
 
 
+def rested(speak: Speak) -> float:
+    time.sleep(0.3)  # the other session's threads spin for a while after its run
+    return once(speak)
+
+
 def pairs(kokoro_voices: str | None) -> Iterator[tuple[str, Speak, Speak]]:
     for name in VOICES:
         hf_hub_download("rhasspy/piper-voices", f"{name}.json")
@@ -49,5 +55,5 @@ if __name__ == "__main__":
     parser.add_argument("--kokoro-voices", help="the voices file of kokoro-onnx")
     for name, *sides in pairs(parser.parse_args().kokoro_voices):
         seconds, _ = (speak() for speak in sides)
-        theirs, ours = map(median, zip(*([*map(once, sides)] for _ in range(ROUNDS)), strict=True))
+        theirs, ours = map(median, zip(*([*map(rested, sides)] for _ in range(ROUNDS)), strict=True))
         print(f"{name}: {seconds:.1f} s of audio in {theirs:.3f} s, and {ours:.3f} s: {theirs / ours:.2f}x")

@@ -159,6 +159,8 @@ class Engine:
             raise VocoderError(f"{self._name}: the model is closed. Load it again.")
         if self._disowned:
             self._restart()
+        if self.gpu:
+            self.gpu.device.polls = not self._turns.crowded
         while True:  # matrices, then the plain kernels, then the CPU, which raises no DeviceError
             try:
                 return run()

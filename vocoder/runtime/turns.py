@@ -31,6 +31,7 @@ class Turns:
     def __init__(self) -> None:
         self._lock, self.host_lock = threading.Lock(), threading.RLock()
         self._line: list[_Caller] = []  # the first one has the device
+        self.crowded = False  # others were in line when the last turn ended
 
     @property
     def busy(self) -> bool:
@@ -67,5 +68,6 @@ class Turns:
             first, others = self._line[:1] == [own], [caller for caller in self._line if caller is not own]
             served = [caller for caller in others if first and caller.served]
             self._line = [caller for caller in others if not (first and caller.served)]
+            self.crowded = bool(others) if first else self.crowded
             for caller in self._line[:first] + served:
                 caller.asleep.release()

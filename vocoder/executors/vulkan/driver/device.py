@@ -52,6 +52,7 @@ class Device:
         self.adapter, self.capabilities = adapter, capabilities
         self.allocated = self.peak_allocated = 0  # bytes
         self.hung = False  # work may still be running, so nothing can be freed safely
+        self.polls = True  # while it waits for a fence. That takes the GIL from other threads
         families = vk.vkGetPhysicalDeviceQueueFamilyProperties(adapter.handle)
         # Prefer a queue without graphics. On the others, NVIDIA's driver halves each core's shared memory.
         computing = [i for i, family in enumerate(families) if family.queueFlags & vk.VK_QUEUE_COMPUTE_BIT]
@@ -176,7 +177,7 @@ class Fence:
     def wait(self) -> None:
         """Waits for the signal, and clears it."""
         handle, result, end = self._device.handle, vk.VK_TIMEOUT, time.perf_counter() + self._polling
-        while result == vk.VK_TIMEOUT and time.perf_counter() < end:
+        while result == vk.VK_TIMEOUT and self._device.polls and time.perf_counter() < end:
             result = lib.vkWaitForFences(handle, 1, self._handles, 1, 0)
         if result == vk.VK_TIMEOUT:
             result = lib.vkWaitForFences(handle, 1, self._handles, 1, int(self.patience * 1e9))
