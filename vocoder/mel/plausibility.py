@@ -102,7 +102,9 @@ class Profile:
         step = max(1, mel.shape[1] // SAMPLE_FRAMES)
         self._sample = frames = np.ascontiguousarray(mel[:, step // 2 :: step])
         self._low, self._high = (frames.item(at) * self._unit for at in (frames.argmin(), frames.argmax()))
-        self.finite = math.isfinite(self._low - self._high)  # if not, the rest means nothing
+        self.finite = math.isfinite(self._low - self._high)
+        if not self.finite:
+            return  # the rest would mean nothing
         # Each band counts for at most full scale, so that a stray value or one loud tone decides nothing.
         full_scale, weights = _band_powers(recipe)
         logs = np.minimum(frames, full_scale)
