@@ -79,10 +79,8 @@ class HeldFrames:
 
     def _move(self, like: Features, new: int) -> None:
         graph, count = self._graph, self._stop - self._start
-        held, size = (
-            self._arrays and graph.part(self._arrays, self._start, self._stop),
-            count + new + SPARE_FRAMES,
-        )
+        held = self._arrays and graph.part(self._arrays, self._start, self._stop)
+        size = count + new + SPARE_FRAMES
         arrays = {
             name: np.empty((x.channels, x.rows(size)), like[name].dtype) for name, x in graph.inputs.items()
         }

@@ -49,7 +49,8 @@ class States:
         self._size = 0
         for node, rows in self._history.items():
             size = len(rows) * lowered.target.row_bytes(node) // 16
-            for _ in range(1 + bool(lowered.kernels[node].scratch_bytes) if node.inputs else 0):
+            parts = 1 + bool(lowered.kernels[node].scratch_bytes) if node.inputs else 0
+            for _ in range(parts):
                 self._parts.setdefault(node, []).append(range(self._size, self._size + size))
                 self._size += size
         device, self._size = gpu.capabilities, max(self._size, 1)

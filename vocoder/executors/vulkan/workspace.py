@@ -57,11 +57,9 @@ class Recording:
 
     def __init__(self, commands: Commands, program: Program, layout: Layout, upload: Array) -> None:
         self.commands, self.layout = commands, layout
-        self.output, self.output_shift = (
-            layout.tensor(program.graph.output),
-            layout.shift(program.graph.output),
-        )
-        self.inputs = []
+        output = program.graph.output
+        self.output, self.output_shift = layout.tensor(output), layout.shift(output)
+        self.inputs = []  # for each: its name, its place in the upload buffer, and how its rows lie there
         for name, node in program.graph.inputs.items():
             words = upload.view(np.int32 if node.is_integer else np.float32)[layout.input_offsets[node] :]
             rows = words[: node.channels * layout.reserved_rows(node)].reshape(node.channels, -1)
@@ -101,11 +99,8 @@ class Slot:
         entries, output = recording.layout.table(chunk), recording.output
         for index, (piece, (_, first, _, base)) in enumerate(zip(chunk, entries, strict=True)):
             for name, rows, rate, gap, shift, halo in recording.inputs:
-                values, start, at = (
-                    piece.features[name],
-                    max(first * rate + halo, 0),
-                    base * rate + index * gap + shift,
-                )
+                values, start = piece.features[name], max(first * rate + halo, 0)
+                at = base * rate + index * gap + shift
                 self._copy(rows[:, at + start : at + values.shape[1]], values[:, start:])
             if shape.streamed and piece.next_state:
                 self._states[index] = piece.next_state.values[0].index
