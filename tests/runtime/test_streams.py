@@ -49,6 +49,9 @@ def spy_on_runs(model, monkeypatch, seconds=0.0):
     return runs
 
 
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("vulkan", marks=[pytest.mark.vulkan, pytest.mark.slow])]
+)
 def test_a_stream_that_outlives_its_context_equals_a_whole_decode(define, streaming_model, device):
     with Vocoder.start(lambda: define(streaming_model), device, "fp32") as model:
         graph, step = model.engine.graph, getattr(model.takes, "step", 1)

@@ -83,6 +83,13 @@ def test_a_slow_gpu_gets_many_short_submissions(gpu, model, monkeypatch, on_gpu)
         assert min(len(each.commands._submissions) for each in recorded) >= 10
 
 
+def test_copies_that_are_shared_among_threads_arrive_whole(gpu, model, monkeypatch, on_gpu):
+    graph, mel, expected = model
+    monkeypatch.setattr("vocoder.executors.vulkan.workspace.COPY_BYTES", 1000)
+    with on_gpu(graph, gpu) as executor:
+        assert snr(expected, executor.run_clip(np.asfortranarray(mel))) > 90
+
+
 def refuse_allocations(monkeypatch, above):
     from vocoder.executors.vulkan.driver.binding import vk
 
