@@ -13,7 +13,7 @@ void main() {
     uint index = thread_index();
     if (index >= size || piece.frames == 0) return;
     uint in_arena = address(X_TYPE, x, (SAVES ? piece.last : piece.first) * x.rate + start, 0) + index;
-    uint in_state = weights_base + state_slots[piece_index / 4][piece_index % 4] * weights_stride + index;
+    uint in_state = weights_base + state_indices[piece_index / 4][piece_index % 4] * weights_stride + index;
     if (SAVES) states[in_state] = arena_in[in_arena];
     else arena_out[in_arena] = states[in_state];
 }

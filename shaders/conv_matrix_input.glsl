@@ -31,8 +31,8 @@ void locate_fetches() {
 #endif
 
 #ifdef MODULATED
-Vec8 modulation[2];  // x is times the first and plus the second, as in modulate.comp
-bool present[FETCHES];  // or it is padding, which the shift must not reach
+Vec8 modulation[2];  // the scale and the shift of x, as in modulate.comp
+bool present[FETCHES];  // false for padding, which must stay zero despite the shift
 #endif
 
 // Starts reading a block, which arrives while the one before it is multiplied.

@@ -36,7 +36,7 @@ struct Tensor {
 // A kernel never writes the tensors that it reads, so the two views of the arena do not overlap.
 layout(set = 0, binding = 0) restrict readonly buffer ArenaIn { uvec4 arena_in[]; };
 layout(set = 0, binding = 0) restrict writeonly buffer ArenaOut { uvec4 arena_out[]; };
-layout(set = 0, binding = 1) uniform Table { Piece pieces[256]; uvec4 state_slots[64]; };
+layout(set = 0, binding = 1) uniform Table { Piece pieces[256]; uvec4 state_indices[64]; };
 layout(set = 1, binding = 0) restrict readonly buffer Weights { uvec4 weights[]; };
 
 #ifndef ARGUMENTS

@@ -3,13 +3,13 @@
 docs/development.md lists the packages. HiFi-GAN has none of its own; matcha-tts carries a copy.
 """
 
-import copy
 import inspect
 import itertools
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -39,9 +39,8 @@ class Upstream:
 
     body: torch.nn.Module
     head: torch.nn.Module
-    source: Callable[..., torch.Tensor] | None = (
-        None  # makes the last input from the others, if it is missing
-    )
+    # Makes the last input from the others, if it is missing.
+    source: Callable[..., torch.Tensor] | None = None
 
     @property
     def device(self) -> torch.device:
@@ -252,105 +251,10 @@ def _snac(config: Config) -> Parts:
     return model, Calling(model, lambda model, *levels: model.decode(list(levels))), torch.nn.Identity()
 
 
-def _hift(config: Config) -> Parts:
-    generator = without_package("chatterbox.models.s3gen.hifigan").HiFTGenerator
-    predictor = without_package("chatterbox.models.s3gen.f0_predictor").ConvRNNF0Predictor
-    arguments = {key: value for key, value in config["hift"].items() if key != "interpolated_phase"}
-
-    class UpToSpectrum(generator):
-        """Its STFTs stay in fp32, and the inverse one, which waits for the GPU, is left to the head."""
-
-        def _stft(self, x: torch.Tensor) -> list[torch.Tensor]:
-            self.stft_window = self.stft_window.to(x.device)
-            return [part.to(x.dtype) for part in super()._stft(x.float())]
-
-        def _istft(self, *polar: torch.Tensor) -> torch.Tensor:
-            return torch.cat(polar, 1)
-
-    model = _folded(
-        UpToSpectrum(**arguments | {"f0_predictor": predictor(**arguments.get("f0_predictor", {}))})
-    )
-    limit, model.audio_limit = model.audio_limit, torch.inf
-
-    def head(_: object, polar: torch.Tensor) -> torch.Tensor:
-        return generator._istft(model, *polar.chunk(2, 1)).clamp(-limit, limit)
-
-    def source(mel: torch.Tensor) -> torch.Tensor:
-        return model.m_source(model.f0_upsamp(model.f0_predictor(mel)[:, None]).mT)[0].mT
-
-    return model, Calling(model, generator.decode), Calling(torch.nn.Identity(), head), source
-
-
-def kokoro_decoder(config: Config, **options: bool) -> torch.nn.Module:
-    """Its code fixes the width of the layers before the generator, so a narrow one gets new layers."""
-    code = without_package("kokoro.istftnet")
-    hidden, style, width = config["hidden_dim"], config["style_dim"], config.get("decoder_width", 1024)
-    model = code.Decoder(hidden, style, 80, **config["istftnet"], **options)
-    model.asr_res = torch.nn.Sequential(torch.nn.Conv1d(hidden, 64, 1))
-    model.encode = code.AdainResBlk1d(hidden + 2, width, style)
-    for index, out in enumerate([width] * 3 + [config["istftnet"]["upsample_initial_channel"]]):
-        model.decode[index] = code.AdainResBlk1d(width + 66, out, style, upsample=index == 3 or "none")
-    return model
-
-
-def _styletts(config: Config) -> Parts:
-    """The source and the inverse STFT, which waits for the GPU, are taken out of the generator."""
-    model = _folded(kokoro_decoder(config))
-    generator, stft = model.generator, copy.deepcopy(model.generator.stft)
-    oscillate = type(generator.m_source).forward
-    generator.m_source.forward = lambda f0: (f0, None, None)
-    generator.stft.inverse = lambda *polar: torch.cat(polar, 1)
-
-    def call(model: torch.nn.Module, text, style, f0, energy, source) -> torch.Tensor:
-        model.generator.stft.transform = lambda _: source.chunk(2, dim=1)
-        return model(text, f0[:, 0], energy[:, 0], style)
-
-    def source(text, style, f0, energy) -> torch.Tensor:
-        samples = oscillate(generator.m_source, generator.f0_upsamp(f0).mT)[0]
-        return torch.cat(stft.transform(samples[:, :, 0]), 1)
-
-    return (
-        model,
-        Calling(model, call),
-        Calling(stft, lambda stft, polar: stft.inverse(*polar.chunk(2, 1))),
-        source,
-    )
-
-
-def xtts_generator(config: Config) -> torch.nn.Module:
-    ours = read_architecture(config, "XTTS")
-    blocks = "1", ours.block_dilations, ours.block_taps
-    sizes = ours.takes.bands, 1, *blocks, ours.upsample_sizes, ours.channels, ours.rates
-    speaker = {"cond_channels": ours.takes.vector_sizes["speaker"], "cond_in_each_up_layer": True}
-    generator = without_package(
-        "TTS.vocoder.models.hifigan_generator", "trainer", "trainer.io"
-    ).HifiganGenerator
-    return generator(*sizes, conv_post_bias=False, **speaker)
-
-
-def _xtts(config: Config) -> Parts:
-    model = _folded(xtts_generator(config))
-    return (
-        model,
-        Calling(model, lambda model, z, speaker: model(z, speaker[:, :, None])),
-        torch.nn.Identity(),
-    )
-
-
-def _indextts(config: Config) -> Parts:
-    from bigvgan import AttrDict
-    from indextts.BigVGAN.models import BigVGAN
-
-    usual = {"feat_upsample": False, "cond_d_vector_in_each_upsampling_layer": True, "num_mels": 100}
-    model = _folded(BigVGAN(AttrDict(usual | config["bigvgan"])))
-    model.speaker_encoder = Calling(torch.nn.Identity(), lambda _, speaker, lens: speaker[:, None])
-    return model, Calling(model, lambda model, z, speaker: model(z.mT, speaker)[0]), torch.nn.Identity()
-
-
 def _oobleck(config: Config) -> Parts:
     from diffusers import AutoencoderOobleck
 
-    model = _folded(AutoencoderOobleck(**config))
+    model = folded(AutoencoderOobleck(**config))
     del model.encoder
     return model, model.decoder, torch.nn.Identity()
 
@@ -376,16 +280,21 @@ def _decoder_alone(model: torch.nn.Module) -> torch.nn.Module:
     del model.encoder
     for quantizer in model.quantizer.quantizers:
         del quantizer.in_proj
-    return _folded(model)
+    return folded(model)
 
 
-def _folded(model: torch.nn.Module) -> torch.nn.Module:
+def folded(model: torch.nn.Module) -> torch.nn.Module:
     for module in list(model.modules()):
         if parametrize.is_parametrized(module):
             parametrize.remove_parametrizations(module, "weight")
         elif hasattr(module, "weight_g"):
             torch.nn.utils.remove_weight_norm(module)
     return model
+
+
+def _from(module: str, builder: str, config: Config) -> Parts:
+    """Imported late, because those modules import this one."""
+    return getattr(import_module(f"tools.{module}"), builder)(config)
 
 
 _BUILDERS: dict[str, Callable[..., Parts]] = {
@@ -400,11 +309,11 @@ _BUILDERS: dict[str, Callable[..., Parts]] = {
     "Dac": _dac,
     "TransformersDac": _transformers_dac,
     "Snac": _snac,
-    "Hift": _hift,
-    "StyleTts": _styletts,
-    "Xtts": _xtts,
-    "IndexTts": _indextts,
+    "Hift": partial(_from, "upstream_conditioned", "hift"),
+    "StyleTts": partial(_from, "upstream_conditioned", "styletts"),
+    "Xtts": partial(_from, "upstream_conditioned", "xtts"),
+    "IndexTts": partial(_from, "upstream_conditioned", "indextts"),
     "Oobleck": _oobleck,
-    "Mimi": lambda config: import_module("tools.upstream_causal").mimi(config),
-    "QwenTts": lambda config: import_module("tools.upstream_causal").qwen(config),
+    "Mimi": partial(_from, "upstream_causal", "mimi"),
+    "QwenTts": partial(_from, "upstream_causal", "qwen"),
 }

@@ -8,7 +8,7 @@ from bigvgan import AttrDict, BigVGAN
 from diffusers import AutoencoderOobleck
 
 from tests.adapters.swaps import assert_same, assert_swaps
-from tools import upstream
+from tools import upstream, upstream_conditioned
 from vocoder import Vocoder, VocoderError, accelerate
 from vocoder.loading import catalog
 
@@ -42,7 +42,9 @@ def kokoro(enliven):
             "decoder_width": 20,
         }
         config["istftnet"] = config["istftnet"] | {"upsample_initial_channel": 16}
-        return torch.nn.ModuleDict({"decoder": enliven(upstream.kokoro_decoder(config, **options))})
+        return torch.nn.ModuleDict(
+            {"decoder": enliven(upstream_conditioned.kokoro_decoder(config, **options))}
+        )
 
     return make
 
@@ -96,7 +98,7 @@ def test_a_kokoro_with_another_norm_is_refused(kokoro):
 def test_xtts_with_and_without_a_batch_axis(enliven):
     config = {"model": "xtts", "model_args": {"decoder_input_dim": 24, "d_vector_dim": 8}}
     config["model_args"]["upsample_initial_channel"] = 32
-    model = enliven(upstream.xtts_generator(config))
+    model = enliven(upstream_conditioned.xtts_generator(config))
     model.conv_post.parametrizations.weight.original0.data *= 10
     assert_swaps(model, lambda model: model(noise(24, 9), g=noise(1, 8, 1)))
     assert_swaps(model, lambda model: model(noise(2, 24, 9), noise(2, 8, 1)))

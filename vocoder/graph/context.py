@@ -75,7 +75,7 @@ class Context:
         # A state needs a clip this long: in a shorter one, an edge could be copied from an unsettled row.
         edges = [(x, s) for node in nodes for x, s in _reads(node) if s.edge != "zero"]
         self.state_frames = max([1, *(-((settled[x] - s.left - 1) // x.rate) for x, s in edges)])
-        # After so many frames no row is settled yet. Padding can make it negative.
+        # Where a stream without a state resumes. It is negative if padding settles rows before any frame.
         self.first_frame = min(0, *(-rows // node.rate for node, rows in settled.items()))
 
     @cached_property

@@ -117,7 +117,7 @@ class Conditioned(Mels):
                 )
             arrays = to_float32(values).reshape(-1, *own)
             arrays = arrays.copy() if key in self.vectors else arrays  # a stream keeps those
-            # A source is too large for a pass of its own, and a NaN in it reaches the output.
+            # Scanning a source takes long, and the engine finds a NaN in it by the output.
             checked = options.check_finite or key in self.vectors or not self.signals[key].optional
             for index, item in enumerate(items):
                 item[key] = arrays[index % len(arrays)]

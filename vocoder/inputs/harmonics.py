@@ -54,12 +54,11 @@ class Harmonics:
         """From `controls` and the noise's keys to `hop` samples for each frame."""
         count, offsets = len(self.gains), (np.arange(self.hold) + 0.5) / self.hold - 0.5
         controls = graph_input(3 * count + 1, "controls", rate=hop // self.hold)
+        # As weights, these draw each angle through a value: its centre, plus the slope on either side.
         shapes = np.stack([np.ones(self.hold), np.minimum(offsets, 0), np.maximum(offsets, 0)])
         angles, level = np.zeros((3 * count + 1, count, self.hold)), np.zeros((3 * count + 1, 1, self.hold))
-        angles[:-1], level[-1] = (
-            np.einsum("ks,ij->kijs", shapes, np.eye(count)).reshape(-1, count, self.hold),
-            1,
-        )
+        angles[:-1] = np.einsum("ks,ij->kijs", shapes, np.eye(count)).reshape(-1, count, self.hold)
+        level[-1] = 1
         waves, depth = (
             layers.conv_transposed(controls, x.astype(np.float32), self.hold, 0) for x in (angles, level)
         )

@@ -60,10 +60,8 @@ class Probe:
             context.lookahead // context.output.rate + context.state_frames + PROBE_FRAMES // 2
         )
         key = f"{self.key} streams {executor.precision}"
-        if (
-            cached_number(key, lambda: _stream_snr(executor, self._takes.example_features(frames)))
-            < STREAM_SNR
-        ):
+        snr = cached_number(key, lambda: _stream_snr(executor, self._takes.example_features(frames)))
+        if snr < STREAM_SNR:
             executor.program.states.limit = 0
 
     def _check(self, precision: Precision) -> Verdict:

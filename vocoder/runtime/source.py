@@ -35,9 +35,10 @@ class SourceMaker:
 
 def with_source(graph: Graph, features: Features, threads: int | None) -> Features:
     """For a caller who runs the graph itself."""
-    from vocoder.executors.cpu.executor import CpuExecutor
 
     def run(own: Graph, piece: Piece) -> None:
+        from vocoder.executors.cpu.executor import CpuExecutor  # loads LLVM, which other models are spared
+
         with closing(CpuExecutor(own, threads)) as cpu:
             cpu.run([piece])
 
@@ -95,11 +96,8 @@ class SourceStream:
         pitch = np.empty((known - self._predicted, 1), np.float32)
         self._maker.run(predictor, Piece({"mel": mel}, frames, self._predicted, pitch))
         spent = max(known - reach, 0)
-        self._pitch, self._mel, self._predicted = (
-            np.append(self._pitch, pitch),
-            mel[:, spent:].copy(),
-            known - spent,
-        )
+        self._pitch = np.append(self._pitch, pitch)
+        self._mel, self._predicted = mel[:, spent:].copy(), known - spent
 
     def _samples(self, count: int, keys: Array) -> Floats:
         harmonics, begins = self._harmonics, self._phase is None

@@ -145,7 +145,7 @@ class StreamLayout(Layout):
 
     def table(self, chunk: Sequence[Piece]) -> list[tuple[int, int, int, int]]:
         """The wanted frames are those that came since the state was saved."""
-        firsts = (piece.state.frames if piece.state else self._context.first_frame for piece in chunk)
+        firsts = (piece.frames - self._context.new_frames(piece) for piece in chunk)
         return [
             (piece.frames, first, piece.frames, index * self._frames - first)
             for index, (piece, first) in enumerate(zip(chunk, firsts, strict=True))
